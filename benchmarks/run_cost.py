@@ -3,6 +3,7 @@
     python benchmarks/run_cost.py -n 2 --profile standard
 
 The options are those of `dlconform run`. Memory is the sum over all of the run's processes, shared pages counted once.
+REPORT_DIR keeps the report, and CACHE_DIR, a folder that must not exist yet, the compiled kernels.
 """
 
 import contextlib
@@ -40,22 +41,27 @@ class Scale(threading.Thread):
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as cold:
+    with tempfile.TemporaryDirectory() as scratch:
+        cold = os.environ.get("CACHE_DIR", scratch)
+        os.makedirs(cold, exist_ok=cold == scratch)
         Path(cold, "environments").symlink_to(home() / "environments")
+        # Inductor keeps its precompiled headers in the temporary folder.
+        variables = {**os.environ, "DLCONFORM_HOME": cold, "TMPDIR": cold}
         folder = Path(os.environ.get("REPORT_DIR", Path(cold, "report")))
         command = [sys.executable, "-m", "dlconform", "run", "--tb=no", f"--report-dir={folder}", *sys.argv[1:]]
-        started, first = time.monotonic(), 0.0
-        with subprocess.Popen(command, env={**os.environ, "DLCONFORM_HOME": cold}, stdout=subprocess.PIPE) as run:
+        started, first, steady = time.monotonic(), 0.0, 0.0
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
             scale = Scale(run.pid)
             scale.start()
             for line in run.stdout or ():
-                first = first or (b" checks, " in line and time.monotonic() - started)
+                steady = steady or (b" checks, " in line and time.monotonic() - started)
+                first = first or steady or (line.startswith(b"First result") and time.monotonic() - started)
                 print(line.decode(), end="", file=sys.stderr)
         seconds = time.monotonic() - started
         results = json.loads((folder / "results.json").read_text())["results"]
     outcomes = Counter("known" if result["known"] else result["outcome"] for result in results)
     print(f"{len(results):,} results: {', '.join(f'{count:,} {name}' for name, count in outcomes.most_common())}")
-    print(f"{seconds:.0f} s, the first result after {first:.1f} s")
+    print(f"{seconds:.0f} s, the first result after {first:.1f} s, the workers' first after {steady:.1f} s")
     print(f"at most {scale.peak / 1e9:.2f} GB, and {scale.most_backends} backend processes")
     by_target: Counter[str] = Counter()
     for result in results:

@@ -2,20 +2,14 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from dlconform._graph import Array
 
-_TYPES: dict[str, Any] = {
-    "float64": np.float64,
-    "float32": np.float32,
-    "float16": np.float16,
-    "bfloat16": ml_dtypes.bfloat16,
-}
+_NUMPYS = ("float64", "float32", "float16")
 UNIT_ROUNDOFF = {"float64": 2.0**-53, "float32": 2.0**-24, "tf32": 2.0**-11, "float16": 2.0**-11, "bfloat16": 2.0**-8}
-LARGEST = {name: float(ml_dtypes.finfo(kind).max) for name, kind in _TYPES.items()}
-SMALLEST_NORMAL = {name: float(ml_dtypes.finfo(kind).tiny) for name, kind in _TYPES.items()}
+LARGEST = {name: float(np.finfo(name).max) for name in _NUMPYS} | {"bfloat16": (2 - 2.0**-7) * 2.0**127}
+SMALLEST_NORMAL = {name: float(np.finfo(name).tiny) for name in _NUMPYS} | {"bfloat16": 2.0**-126}
 
 
 def is_float(array: Array) -> bool:
@@ -28,8 +22,11 @@ def round_to(values: Any, dtype: str) -> Array:
     if not is_float(array):
         return array
     with np.errstate(over="ignore"):
-        rounded = array.astype(_TYPES[dtype])
-    return rounded.astype(np.float32) if dtype == "bfloat16" else rounded
+        if dtype != "bfloat16":
+            return array.astype(dtype)
+        import ml_dtypes  # takes up to a second, which would delay the start of every run
+
+        return array.astype(ml_dtypes.bfloat16).astype(np.float32)
 
 
 def widen(array: Array) -> Array:

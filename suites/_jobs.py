@@ -41,11 +41,6 @@ def by_route(plan: Plan, site: Site, case: Case, routes: Sequence[Route] | None 
         yield Job(site, case, "every-route", (routes,))
 
 
-def is_plain(site: Site) -> bool:
-    """Whether it is the plain target, or its like on an accelerator."""
-    return site.baseline is None or bool(site.target.hardware and site.target.mode == site.baseline.target.mode)
-
-
 def widest_route(site: Site) -> Route:
     """The first of those that reach furthest."""
     return min(site.target.routes, key=lambda route: list(Reach).index(route.reach))
@@ -57,6 +52,6 @@ def _keeps_weights_its_own_way(site: Site) -> bool:
     if plain is None or site.target.hardware or site.has(Capability.REPLICAS):
         return True
     # A second CPU device is where the plain target's moves go.
-    if site.target.environment or site.target.mode == plain.target.mode:
+    if site.target.environment or site.repeats_kernels:
         return False
     return site.has(Capability.MOVE) or site.target.routes != plain.target.routes

@@ -15,8 +15,9 @@ _STANDARD = {Cost.MEDIUM: ("VGG16", "ResidualBlock", "TransformerBlock"), Cost.H
 
 
 def models(plan: Plan, site: Site) -> Iterator[Case]:
-    """Every model's cases on a site: in both precisions on a plain target or in `full`, else in float32."""
-    both = plan.profile == "full" or (plan.profile == "standard" and site.baseline is None)
+    """Every model's cases on a site: in float64 too on a plain target, and in `full` on all but the dearest."""
+    affordable = plan.profile == "full" and site.target.cost is not Cost.HIGH
+    both = affordable or (plan.profile != "quick" and site.baseline is None)
     for subject in SUBJECTS.values():
         if subject.kind != "model" or not _gets(plan, site, subject):
             continue

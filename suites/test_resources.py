@@ -8,7 +8,7 @@ from dlconform._run.jobs import Job, check
 from dlconform._run.plan import Plan
 
 from ._gauges import find_leak, read_gauges
-from ._jobs import is_plain, sites, tiny_net
+from ._jobs import sites, tiny_net
 
 # Two weights are 1 MiB each, and the layers' outputs 1.3 MiB together, so that keeping any of these shows.
 _HEAVY = tiny_net(128, width=512)
@@ -34,7 +34,7 @@ def test_release(bench: Bench) -> None:
 
 
 def once_a_device(plan: Plan) -> Iterator[Job]:
-    return (job for job in on_heavy_model(plan) if plan.profile == "full" or is_plain(job.site))
+    return (job for job in on_heavy_model(plan) if plan.profile == "full" or job.site.is_plain)
 
 
 @check("resources", once_a_device)

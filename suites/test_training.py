@@ -29,7 +29,7 @@ Rule = Callable[[Iterable[Bounds]], Iterator[Bounds]]
 def with_each_optimizer(plan: Plan) -> Iterator[Job]:
     for site in sites_up_to(plan, Cost.MEDIUM):
         cases = [plan.case("MLP")]
-        if plan.profile == "full":
+        if plan.profile == "full" and site.target.cost is not Cost.HIGH:
             cases += [plan.case("MLP", "float64")]
             cases += [plan.case("TransformerBlock")] if not site.has(Capability.REPLICAS) else []
         yield from (Job(site, case, each.kind, (each,)) for case in cases for each in _OPTIMIZERS)

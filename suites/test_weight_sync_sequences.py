@@ -11,7 +11,7 @@ from dlconform._run.bench import Bench, Nonconformance
 from dlconform._run.jobs import Job, Site, check
 from dlconform._run.plan import Plan
 
-from ._jobs import is_plain, sites, tiny_net
+from ._jobs import sites, tiny_net
 from ._life import ADAM, SGD, Life
 from ._sequences import Action, draw_actions, perform, shrink
 
@@ -27,7 +27,7 @@ _LEFT_OUT = ("", "move", "", "step", "move", "load")
 def numbered(plan: Plan) -> Iterator[Job]:
     for site in sites(plan):
         count = _COUNTS[plan.profile][site.target.cost]
-        for number in range(count if is_plain(site) or site.has(Capability.REPLICAS) else -(-count // 2)):
+        for number in range(count if site.is_plain or site.has(Capability.REPLICAS) else -(-count // 2)):
             yield Job(site, tiny_net(tied=number % 5 in (1, 2)), str(number + 1), (number,))
 
 

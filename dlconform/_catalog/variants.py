@@ -37,6 +37,11 @@ class Variant:
     """Fields of the Call."""
     meets_kinks: bool = False
 
+    @property
+    def keeps_program(self) -> bool:
+        """Whether it changes nothing but values, and so needs no compilation of its own."""
+        return bool(self.values or self.copied or not self.name)
+
 
 PLAIN = Variant()
 

@@ -1,5 +1,6 @@
 """The values that one tensor may hold."""
 
+import functools
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -32,6 +33,16 @@ class Bounds:
         excess = np.where(np.isfinite(actual), excess, np.where(self.may_overflow, 0.0, np.inf))
         return np.where(self.free | (actual == self.value), 0.0, excess)
 
+    def worst(self, actual: Array) -> float:
+        """The largest excess. Most tensors are plainly within their budgets, which takes a fifth of the work to see."""
+        if self.hull is None:
+            with np.errstate(all="ignore"):
+                error = np.abs(actual - self.value)
+                largest = float((error / self.budget).max(initial=0.0)) if error.any() else 0.0
+            if largest <= 1 and not np.any(self.free):
+                return largest
+        return float(self.excess(actual).max(initial=0.0))
+
     def broken_tie(self, actual: Array) -> tuple[Array, float] | None:
         """A group of tied elements that shares out the wrong total, and the right one."""
         for members, total in self.totals:
@@ -40,12 +51,17 @@ class Bounds:
         return None
 
     def admits(self, actual: Array) -> bool:
-        return bool((self.excess(actual) <= 1).all()) and self.broken_tie(actual) is None
+        return self.worst(actual) <= 1 and self.broken_tie(actual) is None
 
     def is_void(self, noise: float) -> bool:
         """Whether zeros would pass, although the right answer is more than the oracle's own rounding `noise`."""
+        return self._largest_hidden > noise
+
+    @functools.cached_property
+    def _largest_hidden(self) -> float:
+        """The largest element, if all lie within their budgets of zero."""
         size = np.where(self.free, 0.0, np.abs(self.value))
-        return bool((size > noise).any() and (size <= self.budget).all())
+        return float(size.max(initial=0.0)) if (size <= self.budget).all() else 0.0
 
     def added_to(self, start: float, times: int, relative: float) -> "Bounds":
         """The bounds of a buffer that held `start` before this tensor was added `times` times."""

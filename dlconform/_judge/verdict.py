@@ -1,7 +1,9 @@
 """Judges what a framework gave against what the oracle expects."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +45,10 @@ def judge(expected: Expectation, run: Run, alternatives: Sequence[Alternative] =
             return verdict
     updated = _updated_in_place(expected.trial.graph) if expected.trial.call.training else set()
     for name, after in run.inputs.items():
-        before = Bounds.exactly(expected.trial.call.inputs[name])
-        if name not in updated and (finding := compare(f"input {name}", after, before)):
+        before = expected.trial.call.inputs[name]
+        if name in updated or np.array_equal(after, before):
+            continue
+        if finding := compare(f"input {name}", after, Bounds.exactly(before)):
             verdict.findings.append(replace(finding, diagnosis="input-modified", key=("inputs", name)))
     return verdict
 
@@ -112,7 +116,7 @@ def _judge_tensor(
     values = np.asarray(actual, np.float64)
     for single in expected.widening(key):
         bounds = _in_buffer(expected, single) if gradient else single
-        verdict.errors[key] = float(bounds.excess(values).max(initial=0.0))
+        verdict.errors[key] = bounds.worst(values)
         if verdict.errors[key] <= 1 and bounds.broken_tie(values) is None:
             verdict.void += [label] if single.is_void(ORACLE_NOISE) else []
             if convention := expected.convention(key, values):
@@ -155,8 +159,13 @@ def _wrong_shape(label: str, actual: Array, bounds: Bounds) -> Finding:
     )
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.name
+
+
 def _wrong_dtype(expected: Expectation, key: Key, actual: Array) -> Finding | None:
-    seen = "bfloat16" if isinstance(actual, Bfloat16) else actual.dtype.name
+    seen = "bfloat16" if isinstance(actual, Bfloat16) else _name_of(actual.dtype)
     right = expected.trial.graph.dtype
     if seen in (right, expected.arithmetic) or not expected.is_float(key):
         return None

@@ -46,7 +46,7 @@ class Condition:
     def covers(self, where: Situation) -> bool:
         case = where.case
         return (
-            _matches(self.ops, [case.subject.name, *case.plan.graph.ops])
+            self.has_ops(case)
             and _matches(self.targets, [where.target, where.target.partition("/")[2]])
             and _matches(self.dtypes, [case.dtype])
             and _matches(self.variants, [case.variant.name or "plain"])
@@ -55,6 +55,9 @@ class Condition:
             and all(_matches((trait,), case.traits) for trait in self.traits)
             and self._has_attrs(case)
         )
+
+    def has_ops(self, case: Case) -> bool:
+        return _matches(self.ops, [case.subject.name, *case.plan.graph.ops])
 
     def explains(self, finding: Finding) -> bool:
         return (

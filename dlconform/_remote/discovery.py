@@ -4,8 +4,8 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -82,10 +82,18 @@ def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: st
     return process
 
 
-def discover(names: Iterable[str], pythons: Mapping[str, str]) -> list[Discovery]:
+def discover(
+    names: Iterable[str], pythons: Mapping[str, str], meanwhile: Callable[[Discovery], object] = lambda backend: None
+) -> list[Discovery]:
+    """`meanwhile` gets each backend that is found while others are still loading."""
     pool = ThreadPoolExecutor()
     try:
-        return list(pool.map(lambda name: _discover(name, pythons.get(name)), names))
+        futures = [pool.submit(_discover, name, pythons.get(name)) for name in names]
+        for future in as_completed(futures):
+            found = future.result()
+            if not all(each.done() for each in futures):
+                meanwhile(found)
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False)
 

@@ -1,14 +1,30 @@
-"""What glibc's malloc has handed out. Runs in the backend's process: Python 3.8."""
+"""A process's heap: Python's collector, and what glibc's malloc has handed out. Python 3.8."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
+from typing import Iterator
 
 _FIELDS = ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost")
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 
 class _MallInfo2(ctypes.Structure):
     _fields_ = [(name, ctypes.c_size_t) for name in _FIELDS]
+
+
+@contextlib.contextmanager
+def building_to_last() -> Iterator[None]:
+    """For millions of objects that live as long as the process, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        gc.enable()
 
 
 def trim_and_count() -> int | None:

@@ -25,9 +25,9 @@ _TAIL_BYTES, _TAIL_LINES = 4000, 25
 class Raised(Exception):
     """The framework raised. The message is "ExceptionType: message"."""
 
-    def __init__(self, message: str, stage: str, trace: str) -> None:
+    def __init__(self, message: str, stage: str) -> None:
         super().__init__(message)
-        self.stage, self.trace = stage, trace
+        self.stage = stage
 
 
 class Died(Exception):

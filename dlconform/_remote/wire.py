@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import json
+import math
 import struct
 from typing import Any, Callable
 
 import numpy as np
 
-from dlconform import _graph, _interface
-from dlconform._interface import Bfloat16
+from dlconform._graph import Graph, Node
+from dlconform._interface import Bfloat16, Call, Capability, Cost, Memory, Optimizer, Reach, Refusal, Route, Run, Target
 
 _LENGTHS = struct.Struct("<QQ")
-_TYPES = {
-    name: kind
-    for module in (_graph, _interface)
-    for name, kind in vars(module).items()
-    if isinstance(kind, type) and (dataclasses.is_dataclass(kind) or issubclass(kind, enum.Enum))
-}
+_RECORDS = (Graph, Node, Call, Capability, Cost, Memory, Optimizer, Reach, Refusal, Route, Run, Target)
+_TYPES = {kind.__name__: kind for kind in _RECORDS}
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def encode(message: Any) -> bytes:
@@ -39,11 +36,11 @@ def decode(read: Callable[[int], bytes | bytearray]) -> Any:
         ((tag, content),) = tagged.items()
         if tag == "array":
             dtype, shape, is_bfloat16 = content
-            array = np.frombuffer(data, dtype, int(np.prod(shape)), position).reshape(shape).copy()
+            array = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape).copy()
             position += array.nbytes
             return array.view(Bfloat16) if is_bfloat16 else array
         if tag in ("tuple", "dict"):
-            return tuple(content) if tag == "tuple" else dict(content)
+            return tuple(content) if tag == "tuple" else dict(zip(*content))
         kind: Any = _TYPES[tag]
         return kind[content] if issubclass(kind, enum.Enum) else kind(*content)
 
@@ -51,8 +48,13 @@ def decode(read: Callable[[int], bytes | bytearray]) -> Any:
 
 
 def _flatten(value: Any, buffers: list[bytes]) -> Any:
+    if isinstance(value, (list, tuple)):
+        items = [item if type(item) in _SCALARS else _flatten(item, buffers) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {"dict": [list(value), _flatten(list(value.values()), buffers)]}
     if isinstance(value, (np.ndarray, np.generic)):
-        is_bfloat16 = isinstance(value, Bfloat16) or value.dtype.name == "bfloat16"
+        is_bfloat16 = isinstance(value, Bfloat16) or value.dtype.type.__name__ == "bfloat16"
         array = np.asarray(value, np.float32 if is_bfloat16 else None)
         if array.dtype.kind not in "fiub":
             raise TypeError(f"an adapter gave an array of {array.dtype}, not of numbers")
@@ -60,14 +62,9 @@ def _flatten(value: Any, buffers: list[bytes]) -> Any:
         return {"array": [array.dtype.str, array.shape, is_bfloat16]}
     if value is None or isinstance(value, (str, int, float)):
         return value
-    if isinstance(value, (list, tuple)):
-        items = [_flatten(item, buffers) for item in value]
-        return items if isinstance(value, list) else {"tuple": items}
-    if isinstance(value, dict):
-        return {"dict": [[key, _flatten(item, buffers)] for key, item in value.items()]}
     name = type(value).__name__
     if name not in _TYPES:
         raise TypeError(f"an adapter gave a {type(value).__module__}.{name}, where NumPy arrays and plain data belong")
     if isinstance(value, enum.Enum):
         return {name: value.name}
-    return {name: [_flatten(getattr(value, field.name), buffers) for field in dataclasses.fields(value)]}
+    return {name: _flatten([getattr(value, field) for field in value.__dataclass_fields__], buffers)}

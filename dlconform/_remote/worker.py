@@ -10,14 +10,15 @@ import shutil
 import signal
 import socket
 import sys
-import traceback
 from typing import Any
 
 from dlconform._graph import Array, Graph
 from dlconform._interface import Call, Executor, FellBack, Memory, Run, Target, Unsupported
 from dlconform._remote import wire
-from dlconform._remote.heap import trim_and_count
+from dlconform._remote.heap import building_to_last, trim_and_count
 from dlconform._remote.loading import describe, load_adapter, method_of, well_formed
+
+_LARGE_WEIGHTS = 20 * 2**20
 
 
 class Server:
@@ -29,15 +30,16 @@ class Server:
         self._kept: list[Array] = []
 
     def load(self, path: str) -> None:
-        self._adapter = load_adapter(path)
-        # Frameworks hold millions of objects, which each full collection would walk again.
-        gc.freeze()
+        with building_to_last():
+            self._adapter = load_adapter(path)
 
     def describe(self) -> dict[str, Any]:
         return describe(self._adapter)
 
     def open(self, handle: int, graph: Graph, params: dict[str, Array], target: Target) -> None:
         self.stage = "open"
+        if sum(array.nbytes for array in params.values()) > _LARGE_WEIGHTS:
+            gc.collect()  # collections are rare, and an earlier network may be waiting for one
         self._executors[handle] = self._adapter.open(graph, params, target)
 
     def invoke(self, handle: int, method: str, *arguments: Any) -> Any:
@@ -50,11 +52,13 @@ class Server:
         if isinstance(executor, Executor):
             executor.close()
 
-    def execute(self, graph: Graph, params: dict[str, Array], target: Target, method: str, call: Call) -> list[Run]:
-        """Open, run twice and close, in one round trip."""
+    def execute(self, graph: Graph, params: dict[str, Array], target: Target, method: str, *calls: Call) -> list[Run]:
+        """Open, make each call twice and close, in one round trip."""
         try:
             self.open(-1, graph, params, target)
-            return [self._snapshot(well_formed(self.invoke(-1, method, call), graph)) for _ in range(2)]
+            return [
+                self._snapshot(well_formed(self.invoke(-1, method, call), graph)) for call in calls for _ in range(2)
+            ]
         finally:
             self.close(-1)
 
@@ -104,7 +108,7 @@ def serve(channel: socket.socket) -> None:
         except FellBack as error:
             reply = wire.encode(("fell-back", str(error)))
         except Exception as error:
-            reply = wire.encode(("raised", (_headline_first(error), server.stage, traceback.format_exc())))
+            reply = wire.encode(("raised", (_headline_first(error), server.stage)))
         channel.sendall(reply)
 
 

@@ -9,22 +9,49 @@ from dlconform._graph import Graph, Node
 from dlconform._interface import Call, Run
 from dlconform._judge.oracle import Trial
 
-_MOST_CASES = 24
+_MOST_PROGRAMS = 24
 _Value = TypeVar("_Value")
 
 
 def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
-    """The batch of each case. A batch shares its dtype and the way in which it is called."""
-    filling: dict[Hashable, list[Case]] = {}
-    found = {}
+    """The batch of each case. A batch shares its dtype and the way in which it is called.
+
+    Cases that differ in their values alone are one program, and stay together.
+    """
+    kinds: dict[Hashable, dict[Hashable, list[Case]]] = {}
     for case in cases:
         options = {"training": case.sample.training, **case.variant.options}
-        key = case.dtype, case.variant.method, tuple(sorted(options.items()))
-        if key not in filling or len(filling[key]) == _MOST_CASES:
-            filling[key] = []
-        filling[key].append(case)
-        found[case] = filling[key]
+        programs = kinds.setdefault((case.dtype, case.variant.method, tuple(sorted(options.items()))), {})
+        programs.setdefault((case.subject, case.sample) if case.variant.keeps_program else case, []).append(case)
+    found = {}
+    for members in (list(programs.values()) for programs in kinds.values()):
+        for start in range(0, len(members), _MOST_PROGRAMS):
+            batch = [case for program in members[start : start + _MOST_PROGRAMS] for case in program]
+            found |= dict.fromkeys(batch, batch)
     return found
+
+
+def programs_of(trials: Mapping[Case, Trial]) -> list[list[Case]]:
+    """The cases in groups, each of which one compiled function serves."""
+    groups: list[list[Case]] = []
+    for case, trial in trials.items():
+        group = next((each for each in groups if _same_program(trials[each[0]], trial)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(case)
+    return groups
+
+
+def in_rounds(programs: Sequence[Sequence[Trial]]) -> list[Trial]:
+    """Trials of one joined graph. The nth holds each program's nth trial, or its first if it has no more."""
+    count = max(map(len, programs))
+    return [join([trials[turn if turn < len(trials) else 0] for trials in programs]) for turn in range(count)]
+
+
+def _same_program(one: Trial, other: Trial) -> bool:
+    """Weights are given when a graph is opened, so a trial that has any shares with none."""
+    same_call = (one.call.wrt, one.call.layouts) == (other.call.wrt, other.call.layouts)
+    return same_call and not one.params and one.graph == other.graph
 
 
 def join(trials: Sequence[Trial]) -> Trial:

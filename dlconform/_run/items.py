@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from dlconform._known import KnownDefect
+from dlconform._remote.heap import building_to_last
 from dlconform._results import CHECKED, FAILING, Result
 from dlconform._run.jobs import Check, Job
 from dlconform._run.plan import Plan
@@ -36,6 +37,11 @@ class Host:
     def __init__(self, plan: Plan, defects: Sequence[KnownDefect]) -> None:
         self._plan, self._defects = plan, defects
         self._workshop: Workshop | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with building_to_last():
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Module, name: str, obj: object) -> list[JobItem] | None:
@@ -79,7 +85,7 @@ class Host:
 
     def _describe(self, report: Any, item: JobItem, result: Result) -> None:
         report.dlconform = json.dumps(vars(result))  # xdist cannot send a large negative integer itself
-        report.covered_by = self.runner.covering(item.check, item.job) if result.outcome in CHECKED else []
+        report.covered_by = self.runner.newly_covered(item.check, item.job) if result.outcome in CHECKED else []
         report.keywords = {}
         if result.is_new_failure:
             lines = [f"{result.diagnosis}: {result.message}", f"Rerun: {result.rerun}"]

@@ -31,6 +31,11 @@ class Site:
         """Whether this is the backend's plain target, or an accelerator in the same mode."""
         return self.baseline is None or bool(self.target.hardware and self.target.mode == self.baseline.target.mode)
 
+    @property
+    def repeats_kernels(self) -> bool:
+        """Whether this is the plain target's mode on another device that is no accelerator."""
+        return bool(self.baseline and self.target.mode == self.baseline.target.mode and not self.target.hardware)
+
     def has(self, *capabilities: Capability) -> bool:
         return all(capability in self.target.capabilities for capability in capabilities)
 

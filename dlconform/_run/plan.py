@@ -42,7 +42,11 @@ class Plan:
         """The cases of operators and chains that the profile gives to a site."""
         top = _TOP_TIERS[self.profile][site.target.cost]
         top += _PLAIN_BONUS[self.profile] if site.is_plain else 0
-        return [case for case in self._cases if case.tier <= top]
+        if site.target.cost is Cost.HIGH and site.repeats_kernels:
+            top = min(top, 1)
+        # Compiling is what a batched target pays for, and new values need none.
+        reach = top + 1 if site.target.batched and top >= 2 else top
+        return [case for case in self._cases if case.tier <= (reach if _only_new_values(case) else top)]
 
     @functools.cache  # noqa: B019 (a plan lives as long as its process)
     def case(self, name: str, dtype: str = "float32", sample: int = 0) -> Case:
@@ -110,6 +114,10 @@ class Plan:
     @functools.cached_property
     def _shards(self) -> Shards:
         return Shards(self._cases, self.options.shard[1] if self.options.shard else 1, _TOP_TIERS[self.profile])
+
+
+def _only_new_values(case: Case) -> bool:
+    return bool(case.variant.name) and case.variant.keeps_program
 
 
 def _sites_of(backend: Discovery) -> list[Site]:

@@ -19,6 +19,7 @@ from dlconform._remote.discovery import Discovery, discover, load_backend, regis
 from dlconform._run.items import Host
 from dlconform._run.options import Options, add_options, read_options
 from dlconform._run.plan import Plan, backends_to_discover
+from dlconform._run.preview import Preview
 from dlconform._run.recorder import Recorder
 
 _PLAN = pytest.StashKey[Plan]()
@@ -36,7 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     try:
         options = read_options(config)
         users_defects = [defect for path in options.known for defect in read_defects(path, registered())]
-        backends = _backends(config, options, worker or {})
+        backends = _backends(config, options, worker or {}, users_defects)
         plan = config.stash[_PLAN] = Plan(options, backends)
         defects = users_defects + _shipped_defects(backends)
     except UsageError as error:
@@ -74,13 +75,19 @@ def _runs_suites(config: pytest.Config) -> bool:
     return by_module or any(path.is_relative_to(suites) or suites.is_relative_to(path) for path in paths)
 
 
-def _backends(config: pytest.Config, options: Options, worker: dict[str, Any]) -> list[Discovery]:
+def _backends(
+    config: pytest.Config, options: Options, worker: dict[str, Any], users_defects: list[KnownDefect]
+) -> list[Discovery]:
     if "dlconform" in worker:
         return [Discovery(**facts) for facts in wire.decode(io.BytesIO(worker["dlconform"]).read)]
     names = backends_to_discover(options)
-    if not worker and config.get_verbosity() >= 0:
-        print(f"Looking for {', '.join(names)}", file=sys.stderr, flush=True)
-    return discover(names, options.pythons)
+    if worker or config.get_verbosity() < 0:
+        return discover(names, options.pythons)
+    print(f"Looking for {', '.join(names)}", file=sys.stderr, flush=True)
+    # pytest's own selection is known only after collection.
+    as_planned = not (config.option.collectonly or config.option.keyword or config.option.deselect)
+    preview = Preview(options, lambda backend: users_defects + _shipped_defects([backend]))
+    return discover(names, options.pythons, preview.offer) if as_planned else discover(names, options.pythons)
 
 
 def _shipped_defects(backends: list[Discovery]) -> list[KnownDefect]:

@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,7 @@ class Runner:
         self._defects: dict[str, list[KnownDefect]] = defaultdict(list)
         for defect in defects:
             self._defects[defect.backend].append(defect)
+        self._uncovered: dict[Hashable, list[KnownDefect]] = {}
         self._confirmed: set[tuple[str, str, str]] = set()
         self._deadly: dict[Site, set[str]] = defaultdict(set)
         self._given_up: dict[Site, str] = {}
@@ -62,10 +63,18 @@ class Runner:
         self._workshop.pool.between_checks()
         return self._result(name, check, job, attempt, time.perf_counter() - started)
 
-    def covering(self, check: Check, job: Job) -> list[str]:
-        """The known defects under which this job may fail."""
-        where = _situation(check, job, job.site)
-        return [defect.id for defect in self._current(job.site) if defect.covers(where)]
+    def newly_covered(self, check: Check, job: Job) -> list[str]:
+        """The known defects under which this job may fail, and no earlier one could."""
+        where, key = (
+            _situation(check, job, job.site),
+            (job.site.backend.name, job.case.subject, job.case.plan.graph.ops),
+        )
+        if key not in self._uncovered:
+            self._uncovered[key] = [each for each in self._current(job.site) if each.condition.has_ops(job.case)]
+        covered = [defect for defect in self._uncovered[key] if defect.covers(where)]
+        for defect in covered:
+            self._uncovered[key].remove(defect)
+        return [defect.id for defect in covered]
 
     def _attempt(self, check: Check, job: Job) -> _Attempt:
         bench = Bench(self._workshop, job)

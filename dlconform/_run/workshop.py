@@ -44,9 +44,9 @@ class Workshop:
         finally:
             process.served += 1
 
-    def execute(self, site: Site, trial: Trial, patience: float = 1.0) -> list[Run]:
-        """Two runs of the trial on one new executor."""
-        arguments = trial.graph, trial.params, site.target, trial.method, trial.call
+    def execute(self, site: Site, trial: Trial, *more: Trial, patience: float = 1.0) -> list[Run]:
+        """Two runs of the trial on one new executor, then two of each further trial of the same graph."""
+        arguments = trial.graph, trial.params, site.target, trial.method, trial.call, *(each.call for each in more)
         runs: list[Run] = self.request(site, "execute", *arguments, patience=patience)
         return runs
 
@@ -91,7 +91,8 @@ class Workshop:
         if batch := self._batches.get(site, {}).get(case):
             for member in batch:
                 del self._batches[site][member]
-            self._run_ahead(site, [member for member in batch if self._may_join(site, member)])
+            trials = {member: self.trial(site, member) for member in batch if self._may_join(site, member)}
+            self._run_ahead(site, batching.programs_of(trials), trials)
         runs = self._ahead.pop((site, case), None)
         if runs and not (verdict := judge_repeated(self.expectation(site, case), runs)).findings:
             return runs, verdict
@@ -109,25 +110,28 @@ class Workshop:
         return runs, self.judge_network(site, self.trial(site, case), judge_by)
 
     def _may_join(self, site: Site, case: Case) -> bool:
-        """A case that the plain target refuses would most likely sink the whole batch."""
+        """What the plain target refuses would most likely sink the batch. One that compiles is too dear to ask."""
         try:
-            return site.baseline is None or bool(self.answer(site.baseline, case))
+            return site.baseline is None or site.baseline.target.batched or bool(self.answer(site.baseline, case))
         except FRAMEWORK_ERRORS:
             return False
 
-    def _run_ahead(self, site: Site, cases: list[Case]) -> None:
-        if len(cases) < 2:
+    def _run_ahead(self, site: Site, programs: list[list[Case]], trials: dict[Case, Trial]) -> None:
+        if sum(map(len, programs)) < 2:
             return
+        rounds = batching.in_rounds([[trials[case] for case in program] for program in programs])
         try:
-            runs = self.execute(site, batching.join([self.trial(site, case) for case in cases]), patience=3)
+            runs = self.execute(site, *rounds, patience=3)
         except (Unsupported, FellBack, Raised):
-            self._run_ahead(site, cases[: len(cases) // 2])
-            self._run_ahead(site, cases[len(cases) // 2 :])
+            if middle := len(programs) // 2:
+                self._run_ahead(site, programs[:middle], trials)
+                self._run_ahead(site, programs[middle:], trials)
         except Died:
             pass  # each case now runs alone, and the guilty one dies again
         else:
-            for position, case in enumerate(cases):
-                self._ahead[site, case] = [batching.part_of(run, position) for run in runs]
+            for position, program in enumerate(programs):
+                for turn, case in enumerate(program):
+                    self._ahead[site, case] = [batching.part_of(run, position) for run in runs[2 * turn : 2 * turn + 2]]
 
     def _shelf(self, case: Case) -> OrderedDict[Hashable, Any]:
         """Models are large, so only the latest one is remembered."""
