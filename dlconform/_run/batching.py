@@ -23,7 +23,7 @@ def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
         options = {"training": case.sample.training, **case.variant.options}
         programs = kinds.setdefault((case.dtype, case.variant.method, tuple(sorted(options.items()))), {})
         programs.setdefault((case.subject, case.sample) if case.variant.keeps_program else case, []).append(case)
-    found = {}
+    found: dict[Case, list[Case]] = {}
     for members in (list(programs.values()) for programs in kinds.values()):
         for start in range(0, len(members), _MOST_PROGRAMS):
             batch = [case for program in members[start : start + _MOST_PROGRAMS] for case in program]

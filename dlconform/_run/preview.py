@@ -8,6 +8,7 @@ from dataclasses import replace
 from dlconform._known import KnownDefect
 from dlconform._parts import part
 from dlconform._remote.discovery import Discovery
+from dlconform._results import CHECKED
 from dlconform._run.jobs import Check
 from dlconform._run.options import Options, names_target
 from dlconform._run.plan import Plan
@@ -30,12 +31,14 @@ class Preview:
             return
         check: Check = importlib.import_module(f"{part('suites').__name__}.test_gradients").test_gradients
         jobs = Plan(replace(self._options, targets=(plain,)), [backend]).jobs(check)
-        if first := next(((name, job) for name, job in jobs if not check.lacks(job)), None):
-            workshop = Workshop(self._options, [])
-            try:
-                result = Runner(workshop, self._defects_of(backend)).run(first[0], check, first[1])
-            finally:
-                workshop.pool.close()
+        workshop = Workshop(self._options, [])
+        runner = Runner(workshop, self._defects_of(backend))
+        try:
+            results = (runner.run(name, check, job) for name, job in jobs)
+            result = next((each for each in results if each.outcome in CHECKED), None)
+        finally:
+            workshop.pool.close()
+        if result:
             outcome = f"known defect {result.known}" if result.known else result.outcome
             print(f"First result: {result.id}: {outcome}", file=sys.stderr, flush=True)
             self._shown = True

@@ -1,0 +1,75 @@
+"""A compiling target runs many cases as one graph, and each still gets its own result."""
+
+import json
+
+import pytest
+from planting import run_planted
+
+# The toy adapter as a compiler: it takes a graph of many nodes, and logs the operators of each that it opens.
+COMPILER = """
+import json
+from dlconform_planted.toy import ToyExecutor
+
+class Joined(Executor):
+    def __init__(self, graph):
+        self.graph = graph
+
+    def run(self, call):
+        runs = [fault(self.graph, node, call, ToyExecutor(replace(self.graph, nodes=(node,))).run(call))
+                for node in self.graph.nodes]
+        outputs, gradients = ({k: v for run in runs for k, v in getattr(run, field).items()}
+                              for field in ("outputs", "gradients"))
+        return Run(outputs, gradients, dict(call.inputs))
+
+class Planted(Real):
+    def targets(self):
+        return [Target("cpu", "jit", cost=Cost.MEDIUM, batched=True)]
+
+    def open(self, graph, params, target):
+        with open(LOG, "a") as log:
+            print(json.dumps([node.op for node in graph.nodes]), file=log)
+        return Joined(graph)
+"""
+OPS = ["Sin", "Cos", "Atan", "Asinh"]
+
+
+def compile_with(tmp_path, fault):
+    """The results on the first sample of each operator, and the graphs that were opened."""
+    log = tmp_path / "opened"
+    source = f"LOG = {str(log)!r}\n{COMPILER}\ndef fault(graph, node, call, run):\n    {fault}\n"
+    options = ["--op", ",".join(OPS), "--case", "gradients/*(x=2x3x2x2)/float32*", "--no-retry"]
+    outcome = run_planted(tmp_path, source, *options, base="numpy")
+    checked = [result for result in outcome.results if result["outcome"] != "unsupported"]
+    return checked, [json.loads(line) for line in log.read_text().splitlines()]
+
+
+def failures(results):
+    return {(result["subject"], result["variant"]) for result in results if result["outcome"] not in ("pass", "void")}
+
+
+def test_value_variants_share_one_compilation(tmp_path):
+    results, opened = compile_with(tmp_path, "return run")
+    assert {result["variant"] for result in results} >= {"", "zeros", "ties", "large", "small"}
+    assert not failures(results)
+    assert [sorted(graph) for graph in opened] == [sorted(OPS)]
+
+
+def test_a_fault_at_one_variants_values_is_blamed_on_that_case_alone(tmp_path):
+    wrong = "node.op == 'Cos' and abs(call.inputs[node.inputs[0]]).max() > 100"
+    results, opened = compile_with(tmp_path, f"return with_gradients(run, np.negative) if {wrong} else run")
+    assert failures(results) == {("Cos", "large")}
+    assert opened[1:] == [["Cos"]]
+
+
+@pytest.mark.parametrize("harm", ["with_gradients(run, np.negative)", "1 / 0", "os.abort()"])
+def test_what_shows_only_beside_neighbours_is_no_failure(tmp_path, harm):
+    results, _ = compile_with(tmp_path, f"return {harm} if node.op == 'Cos' and graph.nodes[1:] else run")
+    assert {result["subject"] for result in results} == set(OPS)
+    assert not failures(results)
+
+
+def test_a_case_that_raises_spares_its_batch(tmp_path):
+    results, _ = compile_with(
+        tmp_path, "return 1 / 0 if node.op == 'Atan' and not call.inputs[node.inputs[0]].any() else run"
+    )
+    assert failures(results) == {("Atan", "blank")}
