@@ -16,6 +16,11 @@ def is_float(array: Array) -> bool:
     return array.dtype.kind == "f"
 
 
+def storable(arithmetic: str) -> str:
+    """A dtype whose values this arithmetic holds exactly."""
+    return "float16" if arithmetic == "tf32" else arithmetic
+
+
 def round_to(values: Any, dtype: str) -> Array:
     """The nearest values of `dtype`, stored as adapters receive them. Integers and booleans stay as they are."""
     array = np.asarray(values)

@@ -1,4 +1,4 @@
-"""Finds the backends, and the package's other parts, through their entry points."""
+"""Finds the package's fixtures, reports and suites through their entry points."""
 
 import functools
 from importlib.metadata import entry_points

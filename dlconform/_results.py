@@ -109,9 +109,12 @@ class Report:
     @property
     def fixed(self) -> list[str]:
         """Known defects that cover a case of this run and explain no failure."""
-        seen = {result.known for result in self.results}
-        seen.update(also for result in self.results for also in result.notes.get("also known", "").split())
-        return sorted(set(self.known_defects) - seen)
+        return sorted(set(self.known_defects) - self.defects_met)
+
+    @property
+    def defects_met(self) -> set[str]:
+        known = (result for result in self.results if result.known)
+        return {name for result in known for name in (str(result.known), *result.notes.get("also known", "").split())}
 
     @property
     def passed(self) -> bool:

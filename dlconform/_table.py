@@ -56,16 +56,19 @@ def bind_node(
         require(takes_any_keyword or name in keywords, f"the framework's {node.op} has no attribute {name}")
     inputs = node.inputs[:arity]
     require(not any(node.inputs[len(inputs) :]), f"the framework's {node.op} takes only {arity} input(s)")
-    available = {
+    available = {**node_facts(graph, node), **context, **node.attrs}
+    chosen = {k: v for k, v in available.items() if k in keywords or (takes_any_keyword and k in node.attrs)}
+    return functools.partial(entry, **chosen), inputs
+
+
+def node_facts(graph: Graph, node: Node) -> dict[str, Any]:
+    """The keywords that any entry may ask for."""
+    return {
         "dtype": graph.dtype,
         "shapes": [graph.shapes.get(name) if name else None for name in node.inputs],
         "output_shapes": [graph.shapes.get(name) for name in node.outputs],
         "label": graph.label(node.name),
-        **context,
-        **node.attrs,
     }
-    chosen = {k: v for k, v in available.items() if k in keywords or (takes_any_keyword and k in node.attrs)}
-    return functools.partial(entry, **chosen), inputs
 
 
 @functools.lru_cache(maxsize=1024)

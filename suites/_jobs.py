@@ -41,6 +41,10 @@ def by_route(plan: Plan, site: Site, case: Case, routes: Sequence[Route] | None 
         yield Job(site, case, "every-route", (routes,))
 
 
+def on_every_route(plan: Plan) -> Iterator[Job]:
+    return (job for site in sites(plan) for job in by_route(plan, site, tiny_net()))
+
+
 def widest_route(site: Site) -> Route:
     """The first of those that reach furthest."""
     return min(site.target.routes, key=lambda route: list(Reach).index(route.reach))

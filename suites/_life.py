@@ -93,8 +93,8 @@ class Life(Twin):
 
     def _judge_step(self, after: Tensors, wide: bool, epsilon_first: bool) -> list[Finding]:
         def change(name: str, gradients: Gradients) -> Bounds:
-            widenings = (each.widening(Key("gradients", name)) for each in gradients)
-            own, dtype = [[*each][-1] if wide else next(each) for each in widenings], self.graph.dtype
+            width = Expectation.widest if wide else Expectation.narrowest
+            own, dtype = [width(each, Key("gradients", name)) for each in gradients], self.graph.dtype
             if self.optimizer.kind == "sgd":
                 return [*sgd_changes(own, self.optimizer, dtype)][-1]
             return [*adam_changes(own, self.optimizer, dtype, epsilon_first=epsilon_first)][-1]

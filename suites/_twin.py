@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from dlconform._catalog.cases import generator
-from dlconform._dtypes import round_to
+from dlconform._dtypes import round_to, storable
 from dlconform._interface import Capability, Reach, Route, Run
 from dlconform._judge.bounds import Bounds
 from dlconform._judge.diagnosis import Finding, Suspect
@@ -62,8 +62,8 @@ class Twin:
 
     def draw(self, names: Iterable[str] | None = None) -> Tensors:
         """New values for some weights, or all."""
-        arithmetic, leaves = self.bench.site.target.arithmetic, self.bench.case.plan.leaves
-        digits = {"": self.graph.dtype, "tf32": "float16"}.get(arithmetic, arithmetic)
+        arithmetic, leaves = self.bench.site.target.arithmetic, self.bench.case.blueprint.leaves
+        digits = storable(arithmetic) or self.graph.dtype
         drawn = {name: leaves[name].domain.draw(self.rng, leaves[name].shape) for name in names or self.weights}
         return {name: round_to(round_to(value, digits), self.graph.dtype) for name, value in drawn.items()}
 

@@ -37,6 +37,6 @@ def test_device_parity(bench: Bench) -> None:
 def _how_the_plain_target_fares(verdict: Verdict, plain: Site, plain_verdict: Verdict) -> str:
     if plain_verdict.findings:
         return f"{plain.name} is wrong too."
-    if all(finding.key and finding.key[0] == "gradients" for finding in verdict.findings):
+    if verdict.outputs_are_right:
         return f"The forward output is right, and so is this gradient on {plain.name}."
     return f"{plain.name} is right."

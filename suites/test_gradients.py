@@ -18,5 +18,4 @@ def on_plain_targets(plan: Plan) -> Iterator[Job]:
 @check("gradients", on_plain_targets)
 def test_gradients(bench: Bench) -> None:
     runs, verdict = bench.answer()
-    outputs_right = all(finding.key and finding.key[0] == "gradients" for finding in verdict.findings)
-    bench.accept(verdict, runs, remark="The forward output is right." if outputs_right else "")
+    bench.accept(verdict, runs, remark="The forward output is right." if verdict.outputs_are_right else "")

@@ -1,4 +1,4 @@
-"""Three reports from the field, each as a contract for every backend: saliency, the lost leaf, and MultiBox."""
+"""Gradients reach a model's inputs: for saliency, through a move and a custom operator, and under the MultiBox loss."""
 
 import functools
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from dlconform._catalog import sample
 from dlconform._catalog.cases import Case
 from dlconform._catalog.registry import SUBJECTS
-from dlconform._catalog.variants import PLAIN, Variant
+from dlconform._catalog.variants import INFERENCE, PLAIN, Variant
 from dlconform._interface import Capability, Cost
 from dlconform._run.bench import Bench
 from dlconform._run.jobs import Job, check
@@ -17,12 +17,11 @@ from dlconform._run.plan import Plan
 
 from ._models import in_variant, models, sites_up_to
 
-_INFERENCE = Variant("inference", Capability.INFERENCE, options={"training": False})
 _MOVED = Variant("moved", Capability.MOVE, options={"moved": True})
 
 
 def vgg_in_inference(plan: Plan) -> Iterator[Job]:
-    return (Job(site, in_variant("VGG16", _INFERENCE)) for site in sites_up_to(plan, Cost.MEDIUM))
+    return (Job(site, in_variant("VGG16", INFERENCE)) for site in sites_up_to(plan, Cost.MEDIUM))
 
 
 @check("device_parity", vgg_in_inference)
@@ -50,7 +49,7 @@ def leaves_here_and_moved(plan: Plan) -> Iterator[Job]:
 def test_lost_leaf(bench: Bench) -> None:
     """A custom operator's backward pass reaches its three inputs, made on the device or moved there.
 
-    The values are the report's: the output is 391, and the squared error against 389 sends back 4.
+    The values are easy to follow by hand: the output is 391, and the squared error against 389 sends back 4.
     """
     trial = bench.trial
     image, vertical, horizontal = inputs = [np.zeros_like(value) for value in trial.call.inputs.values()]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from dlconform._catalog.variants import PREFILL
 from dlconform._dtypes import round_to
 from dlconform._graph import Graph
 from dlconform._interface import Capability, Cost, Unsupported
@@ -19,7 +20,7 @@ from ._life import Life
 
 Labels = dict[str, str]
 Scheme = Callable[[Graph], Labels]
-_PREFILL = float(round_to(1.999, "float32"))
+_PREFILL = float(round_to(PREFILL, "float32"))
 _ABOUT_NAMES = re.compile(r"\b(names?|named|keys?|attribute|duplicate\w*)\b", re.IGNORECASE)
 
 
@@ -85,7 +86,7 @@ def test_renamed(bench: Bench, scheme: str) -> None:
 
 @check("naming", lambda plan: _jobs(plan, list(_REPORTED), 1), Capability.NAMES)
 def test_weight_named_as_its_layer(bench: Bench, name: str) -> None:
-    """Field report 3: under some such names, the weight's gradient buffer kept what it was filled with."""
+    """A weight gets its gradient, and not what its buffer was filled with, even where it has its layer's name."""
     _assert_names_do_not_matter(bench, bench.trial, {"fc1": name, "fc1_w": name})
 
 

@@ -21,7 +21,7 @@ def on_heavy_model(plan: Plan) -> Iterator[Job]:
 
 @check("resources", on_heavy_model)
 def test_release(bench: Bench) -> None:
-    """Field report 4: layers kept their memory after the net was released."""
+    """A released model's layers give back all their memory."""
 
     def cycle() -> None:
         executor = bench.open()

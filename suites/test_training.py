@@ -17,12 +17,13 @@ from dlconform._run.bench import Bench
 from dlconform._run.jobs import Job, check
 from dlconform._run.plan import Plan
 
+from ._life import ADAM
 from ._models import models, sites_up_to
 from ._updates import adam_changes, batch_statistics, judge_change, sgd_changes
 
 _STEPS = 10
 # No framework's defaults, so that a setting which is ignored shows.
-_OPTIMIZERS = (Optimizer("sgd", 0.004, momentum=0.8), Optimizer("adam", 0.02, betas=(0.85, 0.99), epsilon=1e-3))
+_OPTIMIZERS = (Optimizer("sgd", 0.004, momentum=0.8), ADAM)
 Rule = Callable[[Iterable[Bounds]], Iterator[Bounds]]
 
 
@@ -48,26 +49,17 @@ def test_optimizer_steps(bench: Bench, optimizer: Optimizer) -> None:
         weights.append(executor.read()[0])
         if any(name not in weights[-1] or weights[-1][name].shape != old.shape for name, old in trial.params.items()):
             bench.fail("wrong-shape", f"after step {step + 1}, a read no longer has the model's weights")
-    attempts = []
-    for width, (convention, rule) in itertools.product((_narrowest, _widest), _rules(optimizer, trial.graph.dtype)):
+    attempts, widths = [], (Expectation.narrowest, Expectation.widest)
+    for width, (convention, rule) in itertools.product(widths, _rules(optimizer, trial.graph.dtype)):
         step, verdict = _follow(weights, expectations, rule, width)
         if not verdict.findings:
             bench.notes |= {"epsilon": convention} if convention else {}
             bench.accept(verdict)
             return
-        attempts.append((step, width is _widest, -sum(verdict.errors.values()), verdict))
+        attempts.append((step, width is Expectation.widest, -sum(verdict.errors.values()), verdict))
     # The fault is told in the convention that follows the framework furthest, and then most closely.
     step, *_, verdict = max(attempts, key=lambda attempt: attempt[:3])
     bench.accept(verdict, when=f"in step {step} of {optimizer.kind}")
-
-
-def _narrowest(expected: Expectation, key: Key) -> Bounds:
-    return next(expected.widening(key))
-
-
-def _widest(expected: Expectation, key: Key) -> Bounds:
-    *_, widest = expected.widening(key)
-    return widest
 
 
 def _rules(optimizer: Optimizer, dtype: str) -> list[tuple[str, Rule]]:
@@ -100,7 +92,7 @@ def _follow(
 
 def _tracking(bench_or_job: Bench | Job) -> list[Node]:
     """The batch norms that keep running statistics."""
-    graph = bench_or_job.case.plan.graph
+    graph = bench_or_job.case.blueprint.graph
     norms = (node for node in graph.nodes if node.op == "BatchNormalization")
     return [node for node in norms if all(name in graph.buffers for name in node.inputs[3:])]
 
@@ -125,7 +117,7 @@ def test_running_statistics(bench: Bench) -> None:
             verdict
             for node in norms
             for verdict in _judge_statistics(
-                bench, node, _widest(expected, Key("outputs", str(node.inputs[0]))), before, after
+                bench, node, expected.widest(Key("outputs", str(node.inputs[0]))), before, after
             )
         ]
         findings, void = [f for each in verdicts for f in each.findings], [n for each in verdicts for n in each.void]

@@ -17,13 +17,13 @@ from ._twin import Twin
 _FILL = 0.125
 
 
-def on_every_route(plan: Plan) -> Iterator[Job]:
+def on_every_target(plan: Plan) -> Iterator[Job]:
     for site in plan.sites:
         jobs = list(by_route(plan, site, tiny_net()))
         yield from jobs[:1] if plan.profile == "quick" else jobs
 
 
-@check("weight_sync", on_every_route, Capability.WEIGHTS)
+@check("weight_sync", on_every_target, Capability.WEIGHTS)
 def test_write_after_run(bench: Bench, routes: Sequence[Route]) -> None:
     """The first run compiles, and fills whatever caches the weights. Then all are written, a layer's, and one."""
     twin = Twin(bench, gradients=not bench.site.target.arithmetic)
@@ -52,7 +52,7 @@ def on_deep_network(plan: Plan) -> Iterator[Job]:
 
 @check("weight_sync", on_deep_network, Capability.WEIGHTS)
 def test_two_copies(bench: Bench, routes: Sequence[Route]) -> None:
-    """Field report 5: zeros written on the host never reached the GPU's clone of a VGG-16.
+    """What is written on the host reaches every layer of a device's own copy of a VGG-16.
 
     With all weights zero, every layer gives 0 and the softmax is uniform. With biases of one, they give 1.
     """
@@ -76,7 +76,7 @@ def on_each_site(plan: Plan) -> Iterator[Job]:
 
 @check("weight_sync", on_each_site, Capability.WEIGHTS)
 def test_layer_parameters(bench: Bench) -> None:
-    """Field report 5: asking a layer without parameters for them crashed. The others give their own, as written."""
+    """Each layer gives its own parameters, as written. One that has none says so, and does not crash."""
     twin = Twin(bench)
     twin.write(twin.draw(), widest_route(bench.site))
     for node in twin.graph.nodes:

@@ -16,14 +16,10 @@ from dlconform._run.bench import Bench
 from dlconform._run.jobs import Job, check
 from dlconform._run.plan import Plan
 
-from ._jobs import by_route, sites, tiny_net
+from ._jobs import by_route, on_every_route, sites, tiny_net
 from ._twin import Twin
 
 _VICTIM, _BYSTANDER = "fc1_w", "conv_w"
-
-
-def on_every_route(plan: Plan) -> Iterator[Job]:
-    return (job for site in sites(plan) for job in by_route(plan, site, tiny_net()))
 
 
 def on_routes_that_match_names(plan: Plan) -> Iterator[Job]:

@@ -12,7 +12,7 @@ from dlconform._run.bench import Bench
 from dlconform._run.jobs import Job, Site, check
 from dlconform._run.plan import Plan
 
-from ._jobs import by_route, replicated, sites, tiny_net
+from ._jobs import on_every_route, replicated, sites, tiny_net
 from ._life import ADAM, SGD, Life
 
 _EVENTS = {"as-built": (), "move": (Capability.MOVE,), "reload": (Capability.SAVE,)}
@@ -50,10 +50,6 @@ def test_replicated_steps(bench: Bench, optimizer: Optimizer) -> None:
     for _ in range(3):
         life.step()
         life.verify()
-
-
-def on_every_route(plan: Plan) -> Iterator[Job]:
-    return (job for site in sites(plan) for job in by_route(plan, site, tiny_net()))
 
 
 @check("weight_sync", on_every_route, Capability.WEIGHTS, Capability.STEP)

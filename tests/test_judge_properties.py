@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -10,8 +11,9 @@ from hypothesis import strategies as st
 from dlconform._catalog.cases import Case, cases_of
 from dlconform._catalog.registry import SUBJECTS
 from dlconform._catalog.samples import sample
-from dlconform._dtypes import round_to
+from dlconform._dtypes import LARGEST, SMALLEST_NORMAL, round_to
 from dlconform._interface import Run
+from dlconform._judge.bounds import Bounds
 from dlconform._judge.expectation import Expectation
 from dlconform._judge.oracle import evaluate
 from dlconform._judge.verdict import judge
@@ -115,3 +117,19 @@ def test_a_budget_that_zeros_would_pass_is_void():
     far = replace(trial, call=replace(trial.call, inputs={"x": np.float16([1000, 1100, 1200, 1300])}))
     verdict = verdict_on(far, np.zeros_like)
     assert (verdict.findings, verdict.void) == ([], ["d/dx"])
+
+
+_ODD = st.lists(st.sampled_from([0.0, 1.0, 1.25, -3.0, np.inf, -np.inf, np.nan]), min_size=3, max_size=3).map(np.array)
+_FLAGS = st.lists(st.booleans(), min_size=3, max_size=3).map(np.array) | st.just(False)
+
+
+@settings(seeded, max_examples=400)
+@given(_ODD, _ODD, st.sampled_from([0.0, 0.5, 8.0]), _FLAGS, _FLAGS)
+def test_the_short_way_to_the_worst_error_agrees_with_the_long(value, actual, budget, free, may_overflow):
+    bounds = Bounds(value, np.full(3, budget), free | ~np.isfinite(value), may_overflow)
+    assert bounds.worst(actual) == bounds.excess(actual).max()
+
+
+def test_the_range_of_bfloat16():
+    limits = ml_dtypes.finfo(ml_dtypes.bfloat16)
+    assert (LARGEST["bfloat16"], SMALLEST_NORMAL["bfloat16"]) == (float(limits.max), float(limits.tiny))

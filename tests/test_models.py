@@ -47,7 +47,7 @@ def test_half_a_batch_fits_the_same_graph(name):
 
 def test_both_vgg_samples_have_sixteen_layers_with_weights():
     for base in SUBJECTS["VGG16"].samples:
-        ops = [node.op for node in Case(SUBJECTS["VGG16"], base).plan.graph.nodes]
+        ops = [node.op for node in Case(SUBJECTS["VGG16"], base).blueprint.graph.nodes]
         assert (ops.count("Conv"), ops.count("Gemm"), ops[-1]) == (13, 3, "Softmax")
 
 

@@ -93,6 +93,20 @@ def test_the_rerun_command_and_junit_show_a_failure(tmp_path):
     assert [(result["id"], result["message"]) for result in again.results] == [(failure["id"], failure["message"])]
 
 
+def test_the_rerun_command_keeps_a_named_model_and_the_time_limit(tmp_path):
+    source = """
+    class Planted(Real):
+        operators = dict.fromkeys(["Conv", "Flatten", "Gemm", "Tanh"])
+
+        def open(self, graph, params, target):
+            time.sleep(60)
+    """
+    options = ["--op", "TinyNet", "--profile", "quick", "--suite", "gradients", "--case-timeout", "0.5"]
+    (failure,) = toy(tmp_path, *options, source=source).where(outcome="timeout")
+    again = run(tmp_path, *shlex.split(failure["rerun"])[2:-2], env=plant(tmp_path, source, "numpy"))
+    assert [(result["id"], result["outcome"]) for result in again.results] == [(failure["id"], "timeout")]
+
+
 def test_another_projects_pytest_is_left_alone(tmp_path):
     assert not [entry for entry in entry_points(group="pytest11") if "dlconform" in entry.value]
     (tmp_path / "conftest.py").write_text("raise SystemExit('not meant for dlconform')")

@@ -37,7 +37,7 @@ def points(subject):
         special = case.variant.name.partition(":")[0] in SPECIAL_VALUES
         if case.dtype != "float32" or (case.variant.name and not special) or changes_its_gradient_on_purpose(case):
             continue
-        small = sum(math.prod(spec.shape) for spec in case.plan.leaves.values()) <= LARGEST_SAMPLE
+        small = sum(math.prod(spec.shape) for spec in case.blueprint.leaves.values()) <= LARGEST_SAMPLE
         if small and (subject.name, case.variant.name) not in HIDDEN_KINKS:
             yield replace(case, dtype="float64")
 
@@ -81,7 +81,7 @@ def verdicts(case):
     call, leaves, rng = trial.call, trial.leaves, generator(case.id)
     if not (call.wrt and call.cotangents):
         return {}
-    along = {name: case.plan.leaves[name].domain.tangent(direction(rng, leaves[name].shape)) for name in call.wrt}
+    along = {name: case.blueprint.leaves[name].domain.tangent(direction(rng, leaves[name].shape)) for name in call.wrt}
     moved = {0.0: evaluate(trial)}
 
     def sampled(pick):

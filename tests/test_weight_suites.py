@@ -9,7 +9,7 @@ from planting import run_planted
 # Each fault is planted where only one check meets it, so that one process serves them all.
 SOURCE = """
 class TwoCopies(Wrapper):
-    '''Field report 5: a host copy, which reads show, and a clone. Writes to some layers never reach the clone.'''
+    '''A host copy, which reads show, and a clone. Writes to some layers never reach the clone.'''
 
     def write(self, params, route):
         self.real.write(params, route)
@@ -49,7 +49,7 @@ class Untying(Wrapper):
 class Named(Wrapper):
     def run(self, call):
         run = self.real.run(call)
-        if self.graph.label("fc1_w") == self.graph.label("fc1") == "wfx1":  # field report 3
+        if self.graph.label("fc1_w") == self.graph.label("fc1") == "wfx1":
             run.gradients["fc1_w"][...] = call.prefill
         if self.graph.label("fc2") == self.graph.label("fc3").lower():
             run.gradients["fc3_b"] += run.gradients["fc2_b"]
@@ -57,7 +57,7 @@ class Named(Wrapper):
 
 
 class Leaking(Wrapper):
-    '''Field report 4: a workspace outlives its layer. The pool that runs take theirs from is only a cache.'''
+    '''A workspace outlives its layer. The pool that runs take theirs from is only a cache.'''
 
     def run(self, call):
         POOL.append(np.ones(2**18))
@@ -68,7 +68,7 @@ class Leaking(Wrapper):
 
 
 class Forgetful(Wrapper):
-    '''After a save, writes are lost. Its layers without parameters crash, as in field report 5.'''
+    '''After a save, writes are lost. Its layers without parameters crash.'''
 
     saved = False
 

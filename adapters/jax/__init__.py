@@ -8,7 +8,7 @@ BACKEND = Backend(
     adapter="dlconform.adapters.jax.adapter:JaxAdapter",
     _host=f"{__name__}.host:JaxHost",
     _packages=("jax", "jaxlib"),
-    cure="pip install jax",
+    cure="pip install jax optax",
     known_defects=Path(__file__).with_name("known_defects.toml"),
     environment={
         "OMP_NUM_THREADS": "{threads}",

@@ -8,7 +8,7 @@ BACKEND = Backend(
     adapter="dlconform.adapters.pytorch.adapter:TorchAdapter",
     _host=f"{__name__}.host:TorchHost",
     _packages=("torch",),
-    cure="run `dlconform install torch`, or `pip install torch`",
+    cure="pip install torch",
     known_defects=Path(__file__).with_name("known_defects.toml"),
     environment={
         "OMP_NUM_THREADS": "{threads}",

@@ -24,8 +24,6 @@ class GraphExecutor(Executor):
         self.functions: dict[Hashable, Callable[..., Any]] = {}
 
     def run(self, call: Call) -> Run:
-        for _ in range(call.passes - 1):
-            self.differentiate(derivatives.reverse, call)
         return self.differentiate(derivatives.reverse, call)
 
     def forward_mode(self, call: Call) -> Run:

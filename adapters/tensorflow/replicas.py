@@ -45,10 +45,6 @@ class MirroredExecutor(ModelExecutor):
     def run_replicas(self, call: Call) -> list[Run]:
         return self._on_replicas(derivatives.reverse, call)
 
-    def sync(self) -> None:
-        """No route needs it. This is how users make all copies equal to the first."""
-        self.network.model.set_weights(self.network.model.get_weights())
-
     def step(self, call: Call, optimizer: Optimizer) -> None:
         require(call.training, "Keras's fit always runs in training mode")
         self.ensure_optimizer(optimizer)

@@ -13,7 +13,7 @@ from dlconform._catalog.builder import Blueprint, blueprint
 from dlconform._catalog.registry import Subject
 from dlconform._catalog.samples import Sample
 from dlconform._catalog.variants import MODE_VARIANTS, PLAIN, Variant, structure_variants, value_variants
-from dlconform._dtypes import is_float, round_to
+from dlconform._dtypes import is_float, round_to, storable
 from dlconform._graph import Array, Shape
 from dlconform._interface import DTYPES, Call
 from dlconform._judge.oracle import Trial, forward
@@ -35,7 +35,7 @@ class Case:
         return "/".join(filter(None, [self.subject.describe(self.sample), self.dtype, self.variant.name]))
 
     @property
-    def plan(self) -> Blueprint:
+    def blueprint(self) -> Blueprint:
         return _blueprint(self.subject, self.sample, self.variant.wiring)
 
     @functools.cached_property
@@ -49,8 +49,8 @@ class Case:
         found = {*self.sample.traits, *(f"rank:{len(shape)}" for shape in shapes[:1])}
         found |= {"empty"} if any(0 in shape for shape in shapes) else set()
         found |= {"scalar"} if () in shapes else set()
-        found |= {f"with:{name}" for name in self.subject.optional & set(self.plan.leaves)}
-        found |= {f"without:{name}" for name in self.subject.optional - set(self.plan.leaves)}
+        found |= {f"with:{name}" for name in self.subject.optional & set(self.blueprint.leaves)}
+        found |= {f"without:{name}" for name in self.subject.optional - set(self.blueprint.leaves)}
         training = self.variant.options.get("training", self.sample.training)
         return frozenset({*found, "training" if training else "inference"})
 
@@ -60,16 +60,18 @@ class Case:
         A target that computes in a coarser `arithmetic` gets values that it holds exactly, so that ties stay ties.
         """
         if arithmetic:
-            coarse = replace(self, dtype="float16" if arithmetic == "tf32" else arithmetic).trial(seed)
+            coarse = replace(self, dtype=storable(arithmetic)).trial(seed)
             return coarse.stored_as(self.dtype)
-        variant, graph = self.variant, self.plan.graph
+        variant, graph = self.variant, self.blueprint.graph
         rng = generator(self.id, seed)
         leaves = self._draw(rng, generator(self.subject.describe(self.sample) + variant.name))
         options = {"training": self.sample.training, **variant.options}
         if options.get("prefill") is not None:
             options["prefill"] = float(round_to(options["prefill"], self.dtype))
         values = forward(graph, leaves, training=options["training"])
-        wrt = tuple(name for name, spec in self.plan.leaves.items() if spec.differentiable and name != variant.frozen)
+        wrt = tuple(
+            name for name, spec in self.blueprint.leaves.items() if spec.differentiable and name != variant.frozen
+        )
         seeded = [name for name in graph.outputs if is_float(values[name]) and variant.method != "forward_mode"]
         call = Call(
             inputs={name: leaves[name] for name in graph.inputs},
@@ -86,7 +88,7 @@ class Case:
     def _draw(self, rng: Generator, fixed: Generator) -> dict[str, Array]:
         leaves: dict[str, Array] = {}
         position = 0
-        for name, spec in self.plan.leaves.items():
+        for name, spec in self.blueprint.leaves.items():
             domain = spec.domain
             values = np.asarray(domain.draw(rng if domain.seeded else fixed, spec.shape))
             if self.variant.values and domain.allows and spec.differentiable:
@@ -99,7 +101,7 @@ class Case:
         return leaves
 
     def _direction(self, rng: Generator, name: str, shape: Shape) -> Array:
-        values, leaf = direction(rng, shape), self.plan.leaves.get(name)
+        values, leaf = direction(rng, shape), self.blueprint.leaves.get(name)
         return self._laid_out(name, leaf.domain.tangent(values) if leaf else values)
 
     def _laid_out(self, name: str, values: Array) -> Array:
@@ -155,6 +157,6 @@ def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
 
 
 def _variants(plain: Case) -> Iterator[Variant]:
-    yield from value_variants(plain.subject, plain.plan)
-    yield from structure_variants(plain.subject, plain.plan, plain.trial(0).graph.shapes)
+    yield from value_variants(plain.subject, plain.blueprint)
+    yield from structure_variants(plain.subject, plain.blueprint, plain.trial(0).graph.shapes)
     yield from (variant for variant in MODE_VARIANTS if plain.sample.training or variant.name != "inference")

@@ -76,45 +76,49 @@ VALUE_VARIANTS = (
     Variant("large", values=_large),
     Variant("small", values=lambda values, position, rng: values * (1 if position else 2.0**-10)),
 )
+INFERENCE = Variant("inference", Capability.INFERENCE, options={"training": False})
+ACCUMULATE = Variant("accumulate", Capability.ACCUMULATE, options={"accumulate": True, "passes": 2, "prefill": PREFILL})
 MODE_VARIANTS = (
-    Variant("inference", Capability.INFERENCE, options={"training": False}),
-    Variant("accumulate", Capability.ACCUMULATE, options={"accumulate": True, "passes": 2, "prefill": PREFILL}),
+    INFERENCE,
+    ACCUMULATE,
     Variant("prefilled", Capability.OVERWRITE, options={"prefill": PREFILL}),
     Variant("forward-mode", Capability.FORWARD_MODE, "forward_mode"),
     Variant("second-order", Capability.SECOND_ORDER, "second_order"),
 )
 
 
-def value_variants(subject: Subject, plan: Blueprint) -> Iterator[Variant]:
-    free = [name for name, spec in plan.leaves.items() if spec.domain.allows and spec.differentiable]
+def value_variants(subject: Subject, blueprint: Blueprint) -> Iterator[Variant]:
+    free = [name for name, spec in blueprint.leaves.items() if spec.domain.allows and spec.differentiable]
     for variant in VALUE_VARIANTS if free else ():
         # Kinks inside a chain combine, and probing its inputs cannot find all the valid subgradients.
         changes_first_only = variant.name in ("blank", "large", "small")
-        first = plan.leaves[free[0]].domain.allows
+        first = blueprint.leaves[free[0]].domain.allows
         probes = {"blank": [0.0], "large": [100.0, -100.0], "small": [1e-3, -1e-3]}.get(variant.name, [])
         if changes_first_only and first and not first(np.array(probes)).any():
             continue
         if subject.kind == "operator" or not variant.meets_kinks:
             yield variant
-    twins = _twins(plan, free)
+    twins = _twins(blueprint, free)
     if twins and subject.kind == "operator":
         yield Variant("equal", copied=twins[::-1], meets_kinks=True)
 
 
-def structure_variants(subject: Subject, plan: Blueprint, shapes: Mapping[str, Shape]) -> Iterator[Variant]:
-    differentiable = [name for name, spec in plan.leaves.items() if spec.differentiable]
+def structure_variants(subject: Subject, blueprint: Blueprint, shapes: Mapping[str, Shape]) -> Iterator[Variant]:
+    differentiable = [name for name, spec in blueprint.leaves.items() if spec.differentiable]
     for name in differentiable if len(differentiable) > 1 else ():
         yield Variant(f"frozen:{name}", frozen=name)
-    for name in plan.graph.inputs:
+    for name in blueprint.graph.inputs:
         if name in subject.optional:
             yield Variant(f"absent:{name}", wiring=((name, None),))
-    if twins := _twins(plan, differentiable):
+    if twins := _twins(blueprint, differentiable):
         yield Variant(f"same:{twins[0]},{twins[1]}", wiring=(twins[::-1],), meets_kinks=subject.kind == "operator")
     for layout in _LAYOUT_RANKS:
         inputs = [name for name in differentiable if can_lay_out(layout, shapes[name])]
         if layout == "broadcast":
-            inputs = [name for name in inputs[:1] if plan.leaves[name].domain.allows and subject.kind == "operator"]
-        cotangents = [name for name in plan.graph.outputs if can_lay_out(layout, shapes[name])]
+            inputs = [
+                name for name in inputs[:1] if blueprint.leaves[name].domain.allows and subject.kind == "operator"
+            ]
+        cotangents = [name for name in blueprint.graph.outputs if can_lay_out(layout, shapes[name])]
         groups = {"inputs": inputs, "cotangent": cotangents}
         if layout == "transposed" and len(inputs) > 1:
             groups["first-input"] = inputs[:1]
@@ -123,10 +127,10 @@ def structure_variants(subject: Subject, plan: Blueprint, shapes: Mapping[str, S
                 yield Variant(f"{layout}:{role}", Capability.LAYOUTS, layouts=dict.fromkeys(names, layout))
 
 
-def _twins(plan: Blueprint, names: list[str]) -> tuple[str, str] | None:
+def _twins(blueprint: Blueprint, names: list[str]) -> tuple[str, str] | None:
     """The first two inputs of which the second may hold the first one's values."""
     for first, second in itertools.combinations(names, 2):
-        one, other = plan.leaves[first], plan.leaves[second]
+        one, other = blueprint.leaves[first], blueprint.leaves[second]
         if one.shape == other.shape and other.domain.name in ("", one.domain.name):
             return first, second
     return None

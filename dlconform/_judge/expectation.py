@@ -57,6 +57,12 @@ class Expectation:
             return word
         return f"{word}:{key.name}" if graph.params else f"{word}{graph.outputs.index(key.name)}"
 
+    def narrowest(self, key: Key) -> Bounds:
+        return self._narrow[key]
+
+    def widest(self, key: Key) -> Bounds:
+        return [*self.widening(key)][-1]
+
     def widening(self, key: Key) -> Iterator[Bounds]:
         """Ever wider bounds for one pass. A result is right if any of them admits it."""
         narrow = self._narrow[key]

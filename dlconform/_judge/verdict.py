@@ -24,22 +24,17 @@ class Verdict:
     errors: dict[Key, float] = field(default_factory=dict)
     """Each tensor's worst error, in budgets."""
 
-
-@dataclass(frozen=True)
-class Alternative:
-    """What the run would have given under one particular fault, such as with the weights before a write."""
-
-    diagnosis: str
-    expectation: Expectation
-    explanation: str
+    @property
+    def outputs_are_right(self) -> bool:
+        return all(finding.key and finding.key[0] == "gradients" for finding in self.findings)
 
 
-def judge(expected: Expectation, run: Run, alternatives: Sequence[Alternative] = ()) -> Verdict:
+def judge(expected: Expectation, run: Run) -> Verdict:
     """Gradients are judged only if the outputs are right: otherwise they belong to another function."""
     verdict = Verdict()
     for kind in ("outputs", "gradients"):
         for key in expected.keys(kind):
-            if finding := _judge_tensor(expected, key, getattr(run, kind).get(key.name), alternatives, verdict):
+            if finding := _judge_tensor(expected, key, getattr(run, kind).get(key.name), verdict):
                 verdict.findings.append(replace(finding, key=key, tensor=expected.label(key)))
         if verdict.findings:
             return verdict
@@ -96,11 +91,9 @@ def _updated_in_place(graph: Graph) -> set[str | None]:
     }
 
 
-def _judge_tensor(
-    expected: Expectation, key: Key, actual: Array | None, alternatives: Sequence[Alternative], verdict: Verdict
-) -> Finding | None:
+def _judge_tensor(expected: Expectation, key: Key, actual: Array | None, verdict: Verdict) -> Finding | None:
     label, gradient = expected.label(key), key.field == "gradients"
-    single = next(expected.widening(key))
+    single = expected.narrowest(key)
     if actual is None:
         if gradient and any(bounds.admits(np.zeros(single.value.shape)) for bounds in expected.widening(key)):
             verdict.void += [label] if single.is_void(ORACLE_NOISE) else []
@@ -123,9 +116,6 @@ def _judge_tensor(
                 verdict.notes.setdefault("kink", convention)
             return None
     suspects = buffer_faults(expected.trial.call, single, expected.precision.relative) if gradient else []
-    for alternative in alternatives:
-        *_, widest = alternative.expectation.widening(key)
-        suspects.append(Suspect(alternative.diagnosis, widest, alternative.explanation))
     return diagnose(label, values, bounds, gradient=gradient, suspects=suspects)
 
 

@@ -57,7 +57,7 @@ class Condition:
         )
 
     def has_ops(self, case: Case) -> bool:
-        return _matches(self.ops, [case.subject.name, *case.plan.graph.ops])
+        return _matches(self.ops, [case.subject.name, *case.blueprint.graph.ops])
 
     def explains(self, finding: Finding) -> bool:
         return (
@@ -68,7 +68,7 @@ class Condition:
 
     def _has_attrs(self, case: Case) -> bool:
         """The attributes are the sample's, or those of one node of a chain or a model."""
-        nodes = (node.attrs for node in case.plan.graph.nodes if _matches(self.ops, [node.op]))
+        nodes = (node.attrs for node in case.blueprint.graph.nodes if _matches(self.ops, [node.op]))
         return not self.attrs or any(
             all(_allows(self.attrs.get(key), _folded(attrs).get(key)) for key in self.attrs)
             for attrs in (case.attrs, *nodes)

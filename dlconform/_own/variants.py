@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dlconform._catalog.variants import PREFILL, can_lay_out
+from dlconform._catalog.variants import ACCUMULATE, PREFILL, can_lay_out
 from dlconform._graph import Array
 from dlconform._interface import Call, Run
 from dlconform._judge.bounds import Bounds
@@ -20,7 +20,7 @@ from dlconform._own.program import Arrays, Program, stored_like, wide
 class Variant:
     name: str
     words: str
-    """Completes "only with ..."."""
+    """Completes "with ..."."""
     options: dict[str, Any]
     """Fields of the Call."""
     values: Arrays = field(default_factory=dict)
@@ -35,8 +35,7 @@ def variants(program: Program) -> Iterator[Variant]:
         others = tuple(other for other in program.wrt if other != name)
         yield Variant(f"frozen:{name}", f"{name} frozen", {"wrt": others})
     if host.accumulates:
-        options: dict[str, Any] = {"accumulate": True, "passes": 2, "prefill": PREFILL}
-        yield Variant("accumulate", "gradients that accumulate over two passes", options)
+        yield Variant("accumulate", "gradients that accumulate over two passes", dict(ACCUMULATE.options))
     if host.overwrites:
         yield Variant("prefilled", f"gradient buffers that hold {PREFILL} beforehand", {"prefill": PREFILL})
     # Random numbers are dealt out in the order of memory.

@@ -70,11 +70,12 @@ class Pool:
         except OSError:
             folder = "{scratch}"
         variables = {**target.environment, **own_operators_for(backend.name)}
-        for _ in range(0 if key in self._given_up else _MOST_FAILED_STARTS):
+        for attempt in range(0 if key in self._given_up else _MOST_FAILED_STARTS):
             try:
                 return start(load_backend(backend.name), backend.interpreter, variables, folder)
             except (Raised, Died) as error:
-                failure = f"{backend.name} failed to start {_MOST_FAILED_STARTS} times, and was given up on: {error}"
+                times = f"{attempt + 1} times" if attempt else "once"
+                failure = f"{backend.name} failed to start {times}, and was given up on: {error}"
                 if isinstance(error, Died) and error.outcome == "timeout":
                     break
         raise GivenUp(

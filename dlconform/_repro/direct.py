@@ -11,12 +11,12 @@ import importlib
 import importlib.util
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from dlconform._graph import Graph, Node
 from dlconform._interface import Call, Target
 from dlconform._repro.bundle import Bundle
 from dlconform._repro.literals import Literals
+from dlconform._table import node_facts
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,7 @@ def _statement(
     """The call that `dlconform._table.bind_node` makes."""
     arguments = [name or "None" for name in node.inputs]
     if signature := entry.signature:
-        facts: dict[str, Any] = {
-            "dtype": graph.dtype,
-            "shapes": [graph.shapes.get(name or "") for name in node.inputs],
-            "output_shapes": [graph.shapes[name] for name in node.outputs],
-            "label": node.name,
-            "training": training,
-        }
+        facts = {**node_facts(graph, node), "training": training}
         available = {name: name for name in context} | {k: literals.spell(v) for k, v in (facts | node.attrs).items()}
         named = {argument.arg for argument in signature.kwonlyargs} | set(node.attrs if signature.kwarg else ())
         arguments = arguments[: None if signature.vararg else len(signature.posonlyargs + signature.args)]

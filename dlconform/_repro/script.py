@@ -20,8 +20,10 @@ _MOST_SHOWN = 100
 
 
 def script_for(title: str, site: Site, transcript: Sequence[Step], failure: Nonconformance) -> str:
-    """Empty if the check never reached the framework, or its tensors are too large to write down."""
+    """Empty if the check never reached the framework, if its tensors are too large to write down, or for a leak."""
     finding = failure.findings[0]
+    if finding.diagnosis == "leak":  # it shows in no call's answer
+        return ""
     source = failure.source
     if isinstance(source, list) and not any(step.result is source for step in transcript):  # a case's two runs
         source = source[finding.diagnosis == "not-repeatable"]

@@ -11,7 +11,7 @@ from dlconform._interface import Call, Memory, Optimizer, Run
 from dlconform._judge.diagnosis import Finding
 from dlconform._judge.expectation import Expectation
 from dlconform._judge.oracle import Trial
-from dlconform._judge.verdict import Alternative, Verdict, judge
+from dlconform._judge.verdict import Verdict, judge
 from dlconform._remote.process import BackendProcess
 from dlconform._run.jobs import Job, Site
 from dlconform._run.workshop import FRAMEWORK_ERRORS, Answer, Workshop
@@ -99,11 +99,9 @@ class Bench:
         """One of the worker's own requests, which no transcript holds."""
         return self._workshop.request(self.site, name, *arguments)
 
-    def assert_conforms(
-        self, run: Run, expected: Expectation, alternatives: Sequence[Alternative] = (), when: str = ""
-    ) -> None:
+    def assert_conforms(self, run: Run, expected: Expectation, when: str = "") -> None:
         verdict = self._workshop.judge_network(
-            self.site, expected.trial, lambda followed: judge(followed or expected, run, alternatives)
+            self.site, expected.trial, lambda followed: judge(followed or expected, run)
         )
         self.judged = run, expected.trial
         self.accept(verdict, run, when=when)

@@ -28,7 +28,7 @@ def conclude(
     """`covered` holds the known defects under which a check of this run could have failed."""
     gpus = _machine.gpus()
     report = Report(_environment(plan, gpus, started), results, partial=partial)
-    seen = {name for result in results for name in (result.known, *result.notes.get("also known", "").split())}
+    seen = report.defects_met
     for defect in defects:
         if defect.id in seen or (defect in covered and not partial and _had_its_chance(defect, plan.options)):
             facts = {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream}

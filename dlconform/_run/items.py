@@ -19,19 +19,19 @@ from dlconform._run.workshop import Workshop
 class JobItem(pytest.Item):
     """Lighter than a parametrized function, which matters at 100,000 items."""
 
-    def __init__(self, *, result_id: str, check: Check, job: Job, host: "Host", **options: Any) -> None:
+    def __init__(self, *, result_id: str, check: Check, job: Job, plugin: "JobPlugin", **options: Any) -> None:
         super().__init__(**options)
-        self.result_id, self.check, self.job, self._host = result_id, check, job, host
+        self.result_id, self.check, self.job, self._plugin = result_id, check, job, plugin
         self.result: Result | None = None
 
     def runtest(self) -> None:
-        self.result = self._host.runner.run(self.result_id, self.check, self.job)
+        self.result = self._plugin.runner.run(self.result_id, self.check, self.job)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.check.function.__code__.co_firstlineno - 1, self.name
 
 
-class Host:
+class JobPlugin:
     """The plugin that collects and runs jobs: in each xdist worker, or in the only process."""
 
     def __init__(self, plan: Plan, defects: Sequence[KnownDefect]) -> None:
@@ -53,7 +53,7 @@ class Host:
             # The same wherever the package is installed, as xdist demands of several machines.
             nodeid = f"suites/{module.path.name}::{name}"
             yield JobItem.from_parent(
-                module, name=name, nodeid=nodeid, result_id=result_id, check=check, job=job, host=self
+                module, name=name, nodeid=nodeid, result_id=result_id, check=check, job=job, plugin=self
             )
 
     @pytest.hookimpl(tryfirst=True)

@@ -41,7 +41,7 @@ class Site:
 
     def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:
         """Why the case cannot run here, as far as the adapter has declared; empty if it can."""
-        if missing := [op for op in case.plan.graph.ops if op not in self._operators]:
+        if missing := [op for op in case.blueprint.graph.ops if op not in self._operators]:
             return f"the framework has no {', '.join(missing)}"
         if case.dtype not in self.target.dtypes:
             return f"this target has no {case.dtype}"

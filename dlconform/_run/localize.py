@@ -140,8 +140,7 @@ def _probe(workshop: Workshop, site: Site, trial: Trial, threw: bool) -> tuple[f
     verdict = workshop.judge_network(
         site, trial, lambda followed: judge_repeated(followed or Expectation(trial, site.target.arithmetic), runs)
     )
-    backward = all(finding.key and finding.key[0] == "gradients" for finding in verdict.findings)
-    way = "backward" if backward and trial.method != "forward_mode" else "forward"
+    way = "backward" if verdict.outputs_are_right and trial.method != "forward_mode" else "forward"
     return _error(verdict), "diverges is {0.name} ({0.op}), going " + way
 
 

@@ -97,7 +97,7 @@ class Plan:
 
     def _selects(self, case: Case) -> bool:
         ops = self.options.ops
-        return not ops or case.subject.name in ops or any(op in ops for op in case.plan.graph.ops)
+        return not ops or case.subject.name in ops or any(op in ops for op in case.blueprint.graph.ops)
 
     @functools.cached_property
     def _cases(self) -> list[Case]:

@@ -16,7 +16,7 @@ from dlconform._machine import workers_that_fit
 from dlconform._parts import part
 from dlconform._remote import wire
 from dlconform._remote.discovery import Discovery, discover, load_backend, registered
-from dlconform._run.items import Host
+from dlconform._run.items import JobPlugin
 from dlconform._run.options import Options, add_options, read_options
 from dlconform._run.plan import Plan, backends_to_discover
 from dlconform._run.preview import Preview
@@ -42,7 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
         defects = users_defects + _shipped_defects(backends)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(Host(plan, defects))
+    config.pluginmanager.register(JobPlugin(plan, defects))
     if worker is None:
         config.pluginmanager.register(Recorder(config, plan, defects, started))
         _stop_gracefully_on_sigterm(config)

@@ -18,6 +18,7 @@ from dlconform._results import FAILING, Result
 from dlconform._run.bench import Bench, Nonconformance
 from dlconform._run.jobs import Check, Job, Site
 from dlconform._run.localize import name_the_layer
+from dlconform._run.options import Options
 from dlconform._run.workshop import FRAMEWORK_ERRORS, Workshop, refusal
 
 _MOST_DEADLY_SUBJECTS = 10
@@ -67,7 +68,7 @@ class Runner:
         """The known defects under which this job may fail, and no earlier one could."""
         where, key = (
             _situation(check, job, job.site),
-            (job.site.backend.name, job.case.subject, job.case.plan.graph.ops),
+            (job.site.backend.name, job.case.subject, job.case.blueprint.graph.ops),
         )
         if key not in self._uncovered:
             self._uncovered[key] = [each for each in self._current(job.site) if each.condition.has_ops(job.case)]
@@ -152,7 +153,7 @@ class Runner:
             suite=check.suite,
             backend=site.backend.name,
             target=site.name,
-            ops=list(case.plan.graph.ops),
+            ops=list(case.blueprint.graph.ops),
             attrs={key: _plain(value) for key, value in case.attrs.items() if value is not None},
             dtype=case.dtype,
             outcome=attempt.outcome,
@@ -191,6 +192,8 @@ class Runner:
         options, backend = self._options, site.backend.name
         words = ["dlconform", "run", "--target", site.name, "--profile", options.profile, "--case", name]
         words += options.to_rebuild(subject)
+        words += ["--op", subject] if subject in options.ops and subject not in options.models else []
+        words += ["--case-timeout", f"{options.timeout:.8g}"] if options.timeout != Options.timeout else []
         words += ["--seed", str(options.seed)] if options.seed else []
         words += ["--python", f"{backend}={options.pythons[backend]}"] if backend in options.pythons else []
         return shlex.join([*words, "--report-dir", "dlconform-rerun"])
