@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -65,9 +66,9 @@ def test_the_scripts_show_their_defects(name, tmp_path):
     scripts = sorted({str(FILES[name].parent / entry["script"]) for entry in entries(name) if entry["id"] in current})
     if not scripts:
         pytest.skip(f"no defect is known for {name} {found.version}")
-    done = subprocess.run(
-        [found.interpreter, "-c", FORKING, name, *scripts], cwd=tmp_path, capture_output=True, text=True
-    )
+    settings = {key: value for key, value in load_backend(name).environment.items() if "{" not in value}
+    command = [found.interpreter, "-c", FORKING, name, *scripts]
+    done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, capture_output=True, text=True)
     statuses = json.loads(done.stdout.splitlines()[-1])
     assert len(statuses) == len(scripts)
     may_hide = {Path(entry["script"]).name: 1 << 8 for entry in entries(name) if entry.get("intermittent")}

@@ -10,7 +10,7 @@ x = tf.ones((1, 2, 2, 2, 1))
 def compute(x):
     with tf.GradientTape() as tape:
         tape.watch(x)
-        y = tf.nn.conv3d_transpose(x, tf.ones((2, 3, 2, 1, 1)), (1, 4, 6, 5, 1), 1, "VALID", dilations=(2, 2, 3))
+        y = tf.nn.conv3d_transpose(x, tf.ones((2, 3, 2, 1, 1)), (1, 3, 6, 5, 1), 1, "VALID", dilations=(1, 2, 3))
     return tape.gradient(y, x)
 
 

@@ -1,0 +1,20 @@
+"""Keras's adaptive average pooling to a size of 1 raises in a tf.function, though it works in eager mode."""
+
+import sys
+
+import keras
+import tensorflow as tf
+
+
+def pool(x):
+    return keras.ops.adaptive_average_pool(x, (1, 1), "channels_last")
+
+
+x = tf.ones((1, 5, 6, 2))
+print("right, as in eager mode:", pool(x).numpy().ravel())
+try:
+    tf.function(pool)(x)
+except ValueError as error:
+    print("seen:", str(error)[-300:])
+    sys.exit(int("Negative dimension size" not in str(error)))
+sys.exit(1)
