@@ -14,6 +14,7 @@ from dlconform._catalog.samples import sample
 from dlconform._dtypes import LARGEST, SMALLEST_NORMAL, round_to
 from dlconform._interface import Run
 from dlconform._judge.bounds import Bounds
+from dlconform._judge.diagnosis import diagnose
 from dlconform._judge.expectation import Expectation
 from dlconform._judge.oracle import evaluate
 from dlconform._judge.verdict import judge
@@ -133,3 +134,10 @@ def test_the_short_way_to_the_worst_error_agrees_with_the_long(value, actual, bu
 def test_the_range_of_bfloat16():
     limits = ml_dtypes.finfo(ml_dtypes.bfloat16)
     assert (LARGEST["bfloat16"], SMALLEST_NORMAL["bfloat16"]) == (float(limits.max), float(limits.tiny))
+
+
+def test_half_of_an_element_is_no_loss_of_precision_even_in_bfloat16():
+    right = np.array([1.2, -0.7, 0.9, 0.0, 0.3])
+    bounds = Bounds(right, np.full(5, 0.085))
+    kinds = [diagnose("d/dx", np.array([first, *right[1:]]), bounds).diagnosis for first in (0.6, 1.05)]
+    assert kinds == ["wrong-value", "precision"]

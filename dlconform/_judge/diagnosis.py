@@ -77,7 +77,10 @@ def _classify(actual: Array, bounds: Bounds, excess: Array, gradient: bool) -> t
         return "permuted", "the right values are in the wrong places"
     if wrong[judged].any() and (coarser := _coarser_format(got, right, budget)):
         return "precision", f"it is only as accurate as {coarser}"
-    return ("precision" if excess.max() < 8 else "wrong-value"), ""
+    # A few budgets of a half format are no longer a matter of digits.
+    size = np.abs(bounds.value[wrong]) + rms(right)
+    slight = excess.max() < 8 and (excess[wrong] * bounds.budget[wrong] < size / 8).all()
+    return ("precision" if slight else "wrong-value"), ""
 
 
 def _coarser_format(got: Array, right: Array, budget: Array) -> str:
