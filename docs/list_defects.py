@@ -9,8 +9,8 @@ OPENING = """# Defects found
 
 Silent faults, wrong errors and crashes that the suite finds in the pinned releases, all on a CPU. Each name links to a
 script that shows the defect with that framework alone. `python docs/list_defects.py` generates this page from the
-[known-defect files](known-defects.md). A few are wrong values or lost weights that their framework's authors know of and
-accept; their summaries say so.
+[known-defect files](known-defects.md). A few are wrong values or lost weights that their framework's authors know of
+and accept; their summaries say so.
 """
 
 

@@ -16,7 +16,7 @@ REFUSALS = (
     Refusal(r"You must implement the jvp function for custom autograd", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"derivative for \S+ is not implemented", _NO_SECOND, methods=("second_order",)),
     Refusal(
-        r"Unsupported: Dynamic shape operator|UserError: Could not (guard on|extract .* from) data-dependent expression",
+        r"Unsupported: Dynamic shape operator|UserError: Could not (guard on|extract .*) data-dependent expression",
         "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph",
     ),
     Refusal(r"is not currently implemented for the MPS device", "PyTorch has no MPS kernel for this operator"),
