@@ -19,5 +19,6 @@ REFUSALS = (
         r"Unsupported: Dynamic shape operator|UserError: Could not (guard on|extract .*) data-dependent expression",
         "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph",
     ),
+    Refusal(r"intentionally marked that the function `pack_padded_sequence`", "PyTorch compiles no packed sequences"),
     Refusal(r"is not currently implemented for the MPS device", "PyTorch has no MPS kernel for this operator"),
 )

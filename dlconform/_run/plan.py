@@ -19,7 +19,12 @@ _TOP_TIERS = {
     "full": {Cost.LOW: 4, Cost.MEDIUM: 3, Cost.HIGH: 2},
 }
 # A device's plain mode has kernels that no other target reaches, so it gets more.
-_PLAIN_BONUS = {"quick": 0, "standard": 1, "full": 1}
+_PLAIN_TOP_TIERS = {
+    "quick": _TOP_TIERS["quick"],
+    "standard": {Cost.LOW: 3, Cost.MEDIUM: 1, Cost.HIGH: 1},
+    "full": {Cost.LOW: 4, Cost.MEDIUM: 4, Cost.HIGH: 3},
+}
+_FIRST_SAMPLES_VARIANTS = 3
 
 
 def backends_to_discover(options: Options) -> list[str]:
@@ -40,12 +45,12 @@ class Plan:
 
     def catalog(self, site: Site) -> list[Case]:
         """The cases of operators and chains that the profile gives to a site."""
-        top = _TOP_TIERS[self.profile][site.target.cost]
-        top += _PLAIN_BONUS[self.profile] if site.is_plain else 0
-        if site.target.cost is Cost.HIGH and site.repeats_kernels:
-            top = min(top, 1)
+        cost = site.target.cost
+        top = (_PLAIN_TOP_TIERS if site.is_plain else _TOP_TIERS)[self.profile][cost]
         # Compiling is what a batched target pays for, and new values need none.
-        reach = top + 1 if site.target.batched and top >= 2 else top
+        reach = max(top, _FIRST_SAMPLES_VARIANTS) if site.target.batched and top else top
+        if cost is Cost.HIGH and site.repeats_kernels:
+            top = reach = min(top, 1)
         return [case for case in self._cases if case.tier <= (reach if _only_new_values(case) else top)]
 
     @functools.cache  # noqa: B019 (a plan lives as long as its process)
@@ -104,7 +109,7 @@ class Plan:
         def wanted(subject: Subject) -> bool:
             return subject.kind != "model" and any(self._selects(Case(subject, base)) for base in subject.samples)
 
-        top = _TOP_TIERS[self.profile][Cost.LOW] + _PLAIN_BONUS[self.profile]
+        top = _PLAIN_TOP_TIERS[self.profile][Cost.LOW]
         return [case for subject in SUBJECTS.values() if wanted(subject) for case in cases_of(subject, top)]
 
     @functools.cached_property
