@@ -13,6 +13,8 @@ from dlconform._judge.bounds import Bounds
 from dlconform._judge.budget import rms
 
 _EXCERPT = 8
+_SLIGHT = 8
+"""An error below this many budgets is no gross one."""
 WHOLLY_ZERO = "the whole gradient is zero"
 
 
@@ -73,13 +75,15 @@ def _classify(actual: Array, bounds: Bounds, excess: Array, gradient: bool) -> t
         factor = float(np.dot(got, unit) / np.dot(right, unit))
         if factor and (np.abs(got - factor * right) <= (budget + 2.0**-50 * abs(right)) * max(1, abs(factor))).all():
             return "scaled", f"every element is {_told_apart(factor, 1.0)[0]} times what it should be"
-    if wrong[judged].any() and np.abs(np.sort(got) - np.sort(right)).max() <= budget.max() < np.abs(got - right).max():
+    # Within wide budgets, any two sets of similar values match once they are sorted.
+    far_off = wrong[judged].any() and np.abs(got - right).max() > _SLIGHT * budget.max()
+    if far_off and np.abs(np.sort(got) - np.sort(right)).max() <= budget.max():
         return "permuted", "the right values are in the wrong places"
     if wrong[judged].any() and (coarser := _coarser_format(got, right, budget)):
         return "precision", f"it is only as accurate as {coarser}"
     # A few budgets of a half format are no longer a matter of digits.
     size = np.abs(bounds.value[wrong]) + rms(right)
-    slight = excess.max() < 8 and (excess[wrong] * bounds.budget[wrong] < size / 8).all()
+    slight = excess.max() < _SLIGHT and (excess[wrong] * bounds.budget[wrong] < size / 8).all()
     return ("precision" if slight else "wrong-value"), ""
 
 

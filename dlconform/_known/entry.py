@@ -89,7 +89,7 @@ class KnownDefect:
     """The source of the standalone script. It is shown, never run."""
     shipped: bool = False
     intermittent: bool = False
-    """A race, which a run without failures does not show to be fixed."""
+    """Only some runs show it, so one without failures does not show it to be fixed."""
 
     def affects(self, version: str) -> bool:
         return not self.versions or _satisfies(version, self.versions)

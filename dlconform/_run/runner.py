@@ -124,7 +124,9 @@ class Runner:
 
     def _deserves_retry(self, job: Job, attempt: _Attempt, failure: Nonconformance) -> bool:
         """An earlier case may have poisoned the process. A start costs seconds, so a fault is confirmed only once."""
-        if attempt.known or not self._options.retry or isinstance(failure.source, GivenUp):
+        # Even a known fallback may be an earlier graph's doing, and then leaves this case unchecked for nothing.
+        settled = attempt.known and not isinstance(failure.source, FellBack)
+        if settled or not self._options.retry or isinstance(failure.source, GivenUp):
             return False
         if isinstance(failure.source, Died):
             return not failure.source.was_fresh
