@@ -148,3 +148,14 @@ def test_two_wrong_elements_within_wide_budgets_are_no_permutation():
     shifted = right + np.eye(24)[10] * 0.4 - np.eye(24)[14] * 0.3
     kinds = [diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, right[::-1])]
     assert kinds == ["wrong-value", "permuted"]
+
+
+@pytest.mark.parametrize(
+    ("size", "factor", "kinds"), [(67, 1.00005, []), (67, 1.001, ["scaled"]), (3, 1.0002, ["scaled"])]
+)
+def test_a_determinants_budget_grows_with_its_size(size, factor, kinds):
+    base = next(each for each in SUBJECTS["Det"].samples if each.inputs[0].shape[-2:] == (size, size))
+    trial = Case(SUBJECTS["Det"], base).trial(5)
+    outputs, gradients = evaluate(trial)
+    run = Run({name: np.float32(value) for name, value in outputs.items()}, {"a": np.float32(gradients["a"] * factor)})
+    assert [finding.diagnosis for finding in judge(Expectation(trial), run).findings] == kinds

@@ -23,6 +23,8 @@ class Slack:
     factor: float = 1.0
     floor: float = 0.0
     """The size of the terms that cancel inside the operator, which the result is only accurate relative to."""
+    _aligned: bool = False
+    """Whether its rounding errors may all share a sign, which random jitter understates."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,10 +59,12 @@ def jittered(trial: Trial, size: float, pair: int) -> Iterator[tuple[Tensors, Te
 
     The two go opposite ways, so one of them crosses any kink that rounding could cross.
     """
+    aligned = pair == 1 and any(slack._aligned for op in trial.graph.ops if (slack := SUBJECTS[op].slack))
     for sign in (1.0, -1.0):
         shake = _Shaker(np.random.default_rng(pair), sign * size)
         leaves = {
-            name: value * shake.factors(value) if is_float(value) else value for name, value in trial.leaves.items()
+            name: value * (1 + sign * size / 2 if aligned else shake.factors(value)) if is_float(value) else value
+            for name, value in trial.leaves.items()
         }
         # A fresh bias is exactly zero, and can leave a value exactly on a kink, where either slope is right.
         for name in (name for name in trial.graph.params if not leaves[name].all()):
