@@ -137,16 +137,16 @@ def test_the_range_of_bfloat16():
 
 
 def test_half_of_an_element_is_no_loss_of_precision_even_in_bfloat16():
-    right = np.array([1.2, -0.7, 0.9, 0.0, 0.3])
+    right = np.array([1.2, -1.7, 1.9, 0.0, 0.3])
     bounds = Bounds(right, np.full(5, 0.085))
-    kinds = [diagnose("d/dx", np.array([first, *right[1:]]), bounds).diagnosis for first in (0.6, 1.05)]
+    kinds = [diagnose("d/dx", np.array([first, *right[1:]]), bounds).diagnosis for first in (0.6, 1.0)]
     assert kinds == ["wrong-value", "precision"]
 
 
 def test_two_wrong_elements_within_wide_budgets_are_no_permutation():
     right = np.linspace(-1, 1, 24)
     shifted = right + np.eye(24)[10] * 0.4 - np.eye(24)[14] * 0.3
-    kinds = [diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, right[::-1])]
+    kinds = [diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, np.roll(right, 12))]
     assert kinds == ["wrong-value", "permuted"]
 
 

@@ -215,7 +215,7 @@ def test_external_data_is_read_from_the_models_folder_only(load, tmp_path, tmp_p
             load(model)
 
 
-def test_without_onnx_the_extra_is_named(load, monkeypatch):
+def test_without_onnx_the_cure_is_named(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(UsageError, match=r"pip install 'dlconform\[onnx\]'"):
+    with pytest.raises(UsageError, match="pip install onnx"):
         load()
