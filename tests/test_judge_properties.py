@@ -146,7 +146,9 @@ def test_half_of_an_element_is_no_loss_of_precision_even_in_bfloat16():
 def test_two_wrong_elements_within_wide_budgets_are_no_permutation():
     right = np.linspace(-1, 1, 24)
     shifted = right + np.eye(24)[10] * 0.4 - np.eye(24)[14] * 0.3
-    kinds = [diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, np.roll(right, 12))]
+    kinds = [
+        diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, np.roll(right, 12))
+    ]
     assert kinds == ["wrong-value", "permuted"]
 
 
