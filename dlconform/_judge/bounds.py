@@ -34,7 +34,7 @@ class Bounds:
         return np.where(self.free | (actual == self.value), 0.0, excess)
 
     def worst(self, actual: Array) -> float:
-        """The largest excess. Most tensors are plainly within their budgets, which takes a fifth of the work to see."""
+        """The largest excess. Most tensors are plainly within their budgets, which takes less work to see."""
         if self.hull is None:
             with np.errstate(all="ignore"):
                 error = np.abs(actual - self.value)

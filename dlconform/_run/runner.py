@@ -65,11 +65,9 @@ class Runner:
         return self._result(name, check, job, attempt, time.perf_counter() - started)
 
     def newly_covered(self, check: Check, job: Job) -> list[str]:
-        """The known defects under which this job may fail, and no earlier one could."""
-        where, key = (
-            _situation(check, job, job.site),
-            (job.site.backend.name, job.case.subject, job.case.blueprint.graph.ops),
-        )
+        """The known defects under which this job may fail, but for those already given for its subject."""
+        where = _situation(check, job, job.site)
+        key = job.site.backend.name, job.case.subject, job.case.blueprint.graph.ops
         if key not in self._uncovered:
             self._uncovered[key] = [each for each in self._current(job.site) if each.condition.has_ops(job.case)]
         covered = [defect for defect in self._uncovered[key] if defect.covers(where)]
