@@ -31,7 +31,7 @@ package.jax := jax optax
 
 # Naming the settings and the plugin keeps pytest from taking a path in ARGS for another project's tests.
 run: setup
-	$(BIN)/python -m pytest -c pyproject.toml -p dlconform._run.plugin -n auto $(ARGS)
+	$(BIN)/python -m pytest -c pyproject.toml -p dlconform._pytest.plugin -n auto $(ARGS)
 
 test: setup
 	$(BIN)/python -m pytest tests -n auto $(ARGS)
@@ -40,6 +40,7 @@ lint: $(STAMPS)/tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 setup: $(STAMPS)/tools $(SHARED:%=$(STAMPS)/framework-%)
 	@for name in $(SEPARATE); do $(BIN)/dlconform install $$name || echo "Going on without $$name's environment."; done

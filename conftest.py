@@ -1,1 +1,1 @@
-pytest_plugins = ["dlconform._run.plugin"]
+pytest_plugins = ["dlconform._pytest.plugin"]

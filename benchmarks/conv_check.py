@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from dlconform._catalog import sample
-from dlconform._catalog.cases import Case
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._judge.expectation import Expectation
-from dlconform._judge.verdict import judge_repeated
-from dlconform._parts import part
-from dlconform._remote.discovery import discover
-from dlconform._run.jobs import Site
-from dlconform._run.options import Options
-from dlconform._run.workshop import Workshop
+from dlconform import fixtures
+from dlconform._backends.discovery import discover
+from dlconform._backends.pool import BackendPool
+from dlconform._backends.target import targets_of
+from dlconform._cases.cases import Case
+from dlconform._compare.comparison import judge_repeated
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.samples import sample
+from dlconform._oracle.registry import SUBJECTS
 
 SHAPES = ((2, 8, 16, 16), (8, 8, 3, 3), (8,))
 
@@ -40,20 +39,20 @@ def report(name: str, work: Callable[[], Any], repeats: int) -> float:
 
 def time_dlconform() -> tuple[float, float]:
     (backend,) = discover(["torch"], {})
-    site, workshop = Site(backend, backend.targets[0]), Workshop(Options(), [])
-    trial = Case(SUBJECTS["Conv"], sample(*SHAPES, pads=(1, 1, 1, 1)), "float64").trial(0)
-    at_hand = Expectation(trial)
+    target, pool = targets_of(backend)[0], BackendPool(180)
+    concrete = Case(SUBJECTS["Conv"], sample(*SHAPES, pads=(1, 1, 1, 1)), "float64").concrete(0)
+    at_hand = OracleReference(concrete)
 
-    def check(expected: Expectation) -> None:
-        verdict = judge_repeated(expected, workshop.execute(site, trial))
-        if verdict.findings or verdict.void:
-            raise SystemExit(f"the check did not pass: {verdict}")
+    def check(expected: OracleReference) -> None:
+        comparison = judge_repeated(expected, pool.execute(target, concrete))
+        if comparison.mismatches or comparison.void:
+            raise SystemExit(f"the check did not pass: {comparison}")
 
     try:
-        whole = report("dlconform, oracle included", lambda: check(Expectation(trial)), 200)
+        whole = report("dlconform, oracle included", lambda: check(OracleReference(concrete)), 200)
         return whole, report("dlconform, a further target", lambda: check(at_hand), 200)
     finally:
-        workshop.pool.close()
+        pool.close()
 
 
 def time_torch(arrays: list[Any]) -> tuple[float, float]:
@@ -91,7 +90,7 @@ def time_jax(arrays: list[Any]) -> None:
 
 
 def main() -> None:
-    part("fixtures").load()
+    fixtures.load()
     arrays = [np.random.default_rng(0).standard_normal(shape) for shape in SHAPES]
     print("| Checker | Time |\n| --- | --- |")
     whole, further = time_dlconform()

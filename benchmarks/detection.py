@@ -17,14 +17,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from dlconform._catalog.cases import Case, cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._interface import Run
-from dlconform._judge.expectation import Expectation
-from dlconform._judge.oracle import Trial
-from dlconform._judge.verdict import judge
-from dlconform._parts import part
-from dlconform._table import Table, bind
+from dlconform import fixtures
+from dlconform._backends.table import Table, bind
+from dlconform._cases.cases import Case, cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.call import Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._oracle.registry import SUBJECTS
 from dlconform.adapters.pytorch.adapter import TorchAdapter
 from dlconform.adapters.pytorch.executor import FunctionExecutor
 from dlconform.adapters.pytorch.tensors import to_tensor
@@ -79,9 +79,9 @@ class Inject(torch.autograd.Function):
 
 
 class FaultyExecutor(FunctionExecutor):
-    def __init__(self, trial: Trial, table: Table, fault: Fault) -> None:
-        super().__init__(trial.graph, TARGET, table)
-        self.victim, self.fault = trial.call.wrt[0], fault
+    def __init__(self, concrete: ConcreteCase, table: Table, fault: Fault) -> None:
+        super().__init__(concrete.graph, TARGET, table)
+        self.victim, self.fault = concrete.call.wrt[0], fault
 
     def _function(self, training: bool) -> Any:
         sound = super()._function(training)
@@ -92,12 +92,12 @@ ADAPTER = TorchAdapter()
 TARGET = ADAPTER.targets()[0]
 
 
-def run(trial: Trial, fault: Fault | None) -> Run | None:
+def run(concrete: ConcreteCase, fault: Fault | None) -> Run | None:
     """None for a case that PyTorch or the fault cannot take."""
     try:
         if fault is None:
-            return ADAPTER.open(trial.graph, {}, TARGET).run(trial.call)
-        return FaultyExecutor(trial, ADAPTER.operators, fault).run(trial.call)
+            return ADAPTER.open(concrete.graph, {}, TARGET).run(concrete.call)
+        return FaultyExecutor(concrete, ADAPTER.operators, fault).run(concrete.call)
     except Exception:
         return None
 
@@ -108,36 +108,36 @@ class Subject:
     def __init__(self, name: str, dtype: str) -> None:
         cases = [case for case in cases_of(SUBJECTS[name]) if case.dtype == dtype and case.variant.method == "run"]
         self.cases = [case for case in cases if not case.variant.frozen and "prefilled" not in case.id]
-        self._sound: dict[Case, Expectation | None] = {}
+        self._sound: dict[Case, OracleReference | None] = {}
 
-    def expectation(self, case: Case) -> Expectation | None:
+    def expectation(self, case: Case) -> OracleReference | None:
         if case not in self._sound:
-            expected = Expectation(case.trial(0))
-            result = run(expected.trial, None) if expected.trial.call.wrt else None
-            self._sound[case] = expected if result and not judge(expected, result).findings else None
+            expected = OracleReference(case.concrete(0))
+            result = run(expected.concrete, None) if expected.concrete.call.wrt else None
+            self._sound[case] = expected if result and not judge(expected, result).mismatches else None
         return self._sound[case]
 
-    def first(self) -> Trial | None:
-        return next((expected.trial for case in self.cases if (expected := self.expectation(case))), None)
+    def first(self) -> ConcreteCase | None:
+        return next((expected.concrete for case in self.cases if (expected := self.expectation(case))), None)
 
     def diagnosis(self, fault: Fault) -> str | None:
         accumulating = fault is not_accumulated  # no other case can see it, so they are spared
         for case in [each for each in self.cases if each.variant.name == "accumulate" or not accumulating]:
-            if (expected := self.expectation(case)) and (result := run(expected.trial, fault)):
-                for finding in judge(expected, result).findings:
-                    return finding.diagnosis
+            if (expected := self.expectation(case)) and (result := run(expected.concrete, fault)):
+                for mismatch in judge(expected, result).mismatches:
+                    return mismatch.diagnosis
         return None
 
 
-def changes_something(trial: Trial, fault: Fault) -> bool:
-    trial = replace(trial, call=replace(trial.call, accumulate=True, prefill=0.0, passes=2))
-    sound, faulty = run(trial, None), run(trial, fault)
-    name = trial.call.wrt[0]
+def changes_something(concrete: ConcreteCase, fault: Fault) -> bool:
+    concrete = replace(concrete, call=replace(concrete.call, accumulate=True, prefill=0.0, passes=2))
+    sound, faulty = run(concrete, None), run(concrete, fault)
+    name = concrete.call.wrt[0]
     return bool(sound and faulty and not np.array_equal(sound.gradients[name], faulty.gradients[name]))
 
 
-def gradcheck_objects(trial: Trial, fault: Fault | None) -> bool:
-    graph, call = trial.graph, trial.call
+def gradcheck_objects(concrete: ConcreteCase, fault: Fault | None) -> bool:
+    graph, call = concrete.graph, concrete.call
     leaves = {name: to_tensor(array, graph.dtype, torch.device("cpu")) for name, array in call.inputs.items()}
     program = bind(graph, ADAPTER.operators, training=call.training)
 
@@ -154,7 +154,7 @@ def gradcheck_objects(trial: Trial, fault: Fault | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", nargs="+", help="only these operators")
-    part("fixtures").load()
+    fixtures.load()
     names = parser.parse_args().op or [name for name in ADAPTER.operators if name in SUBJECTS]
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -163,15 +163,15 @@ def main() -> None:
         survivors, misnamed, tried, false_alarms = [], [], 0, 0
         for name in names:
             subject = Subject(name, dtype)
-            if (trial := subject.first()) is None:
+            if (concrete := subject.first()) is None:
                 continue
-            cries_wolf = gradcheck_objects(trial, None)
+            cries_wolf = gradcheck_objects(concrete, None)
             tried, false_alarms = tried + 1, false_alarms + cries_wolf
             for kind, (fault, right) in FAULTS.items():
-                if not changes_something(trial, fault):
+                if not changes_something(concrete, fault):
                     continue
                 found = subject.diagnosis(fault)
-                theirs = not cries_wolf and gradcheck_objects(trial, fault)
+                theirs = not cries_wolf and gradcheck_objects(concrete, fault)
                 for row in (kind, "all"):
                     counts[row].update(faults=1, caught=found is not None, named=found == right, gradcheck=theirs)
                 survivors += [f"{name} ({kind})"] if found is None else []

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from dlconform._results import SUITES, Report, Result
+from dlconform._model.result import SUITES, Report, Result
 from dlconform.reports import write
 
 TARGETS = [f"{backend}/cpu/{mode}" for backend in "abcde" for mode in ("eager", "graph", "compiled", "lazy", "plain")]

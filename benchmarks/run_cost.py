@@ -1,4 +1,4 @@
-"""What a run costs with cold kernel caches: its time, the time to its first result, and its peak memory.
+"""What a run costs with cold kernel caches: its time and its peak memory.
 
     python benchmarks/run_cost.py -n 2 --profile standard
 
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from dlconform._install import home
+from dlconform._backends.environments import home
 
 _SECONDS_BETWEEN_SAMPLES = 3
 
@@ -49,20 +49,17 @@ def main() -> None:
         variables = {**os.environ, "DLCONFORM_HOME": cold, "TMPDIR": cold}
         folder = Path(os.environ.get("REPORT_DIR", Path(cold, "report")))
         command = [sys.executable, "-m", "dlconform", "run", "--tb=no", f"--report-dir={folder}", *sys.argv[1:]]
-        started, first, steady = time.monotonic(), 0.0, 0.0
+        started = time.monotonic()
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
             scale = Scale(run.pid)
             scale.start()
             for line in run.stdout or ():
-                steady = steady or (b" checks, " in line and time.monotonic() - started)
-                first = first or steady or (line.startswith(b"First result") and time.monotonic() - started)
                 print(line.decode(), end="", file=sys.stderr)
         seconds = time.monotonic() - started
         results = json.loads((folder / "results.json").read_text())["results"]
     outcomes = Counter("known" if result["known"] else result["outcome"] for result in results)
     print(f"{len(results):,} results: {', '.join(f'{count:,} {name}' for name, count in outcomes.most_common())}")
-    print(f"{seconds:.0f} s, the first result after {first:.1f} s, the workers' first after {steady:.1f} s")
-    print(f"at most {scale.peak / 1e9:.2f} GB, and {scale.most_backends} backend processes")
+    print(f"{seconds:.0f} s, at most {scale.peak / 1e9:.2f} GB, and {scale.most_backends} backend processes")
     by_target: Counter[str] = Counter()
     for result in results:
         by_target[result["target"]] += result["seconds"]

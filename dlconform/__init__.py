@@ -7,16 +7,18 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dlconform._own.ledger import ConformanceError
-    from dlconform._own.model import check_model
-    from dlconform._own.op import check_op
+    from dlconform._inprocess.results import ConformanceError
+    from dlconform._inprocess.model import check_model
+    from dlconform._inprocess.op import check_op
+    from dlconform._repro.replay import replay
 
-__all__ = ["ConformanceError", "check_model", "check_op"]
+__all__ = ["ConformanceError", "check_model", "check_op", "replay"]
 
 _HOMES = {
-    "ConformanceError": "dlconform._own.ledger",
-    "check_model": "dlconform._own.model",
-    "check_op": "dlconform._own.op",
+    "ConformanceError": "dlconform._inprocess.results",
+    "check_model": "dlconform._inprocess.model",
+    "check_op": "dlconform._inprocess.op",
+    "replay": "dlconform._repro.replay",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name

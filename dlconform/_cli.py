@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from dlconform._errors import UsageError, match_name
-from dlconform._parts import part
+from dlconform._model.errors import UsageError, match_name
 
 _USAGE_ERROR, _INTERRUPTED = 2, 130
 
@@ -43,20 +42,29 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("name", metavar="NAME")
     command.set_defaults(handler=_install)
 
-    part("reports").add_commands(commands)
+    import dlconform.reports as reports
+
+    reports.add_commands(commands)
     return parser
 
 
 def _run(words: list[str]) -> int:
     import pytest
 
-    from dlconform._run.options import OPTIONS, usage
+    from dlconform._pytest.options import add_options
 
+    about = (
+        "pytest's own options and node ids work too. -n auto takes as many workers as the cores and the memory hold."
+    )
+    parser = argparse.ArgumentParser(prog="dlconform run", usage="%(prog)s [options]", epilog=about)
+    add_options(parser.add_argument)
     if {"-h", "--help"} & set(words):
-        print(usage())
+        parser.print_help()
         return 0
     # xdist refuses to send a bare path to another machine.
-    ours, joined = {f"--{name}" for name, *_ in OPTIONS}, [""]
+    ours: set[str] = set()
+    joined = [""]
+    add_options(lambda flag, **settings: ours.update([flag] if "metavar" in settings else []))
     for word in words:
         if joined[-1] in ours and not word.startswith("--"):
             joined[-1] += f"={word}"
@@ -64,12 +72,13 @@ def _run(words: list[str]) -> int:
             joined.append(word)
     # The user's folder may hold a pytest project of its own, whose settings are not meant for this run.
     isolated = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--no-header"]
-    return pytest.main(["-p", "dlconform._run.plugin", *isolated, "--pyargs", part("suites").__name__, *joined[1:]])
+    suites = ["--pyargs", "--override-ini=testpaths=dlconform.suites"]
+    return pytest.main(["-p", "dlconform._pytest.plugin", *isolated, *suites, *joined[1:]])
 
 
 def _backends(args: argparse.Namespace) -> int:
-    from dlconform._remote.discovery import discover, registered
-    from dlconform._run.options import read_pythons
+    from dlconform._backends.discovery import discover, registered
+    from dlconform._pytest.options import read_pythons
 
     for backend in discover(registered(), read_pythons(args.python)):
         if backend.unavailable:
@@ -84,8 +93,8 @@ def _backends(args: argparse.Namespace) -> int:
 
 
 def _install(args: argparse.Namespace) -> int:
-    from dlconform._install import install
-    from dlconform._remote.discovery import load_backend, registered
+    from dlconform._backends.discovery import load_backend, registered
+    from dlconform._backends.environments import install
 
     name = match_name("backend", args.name, registered())
     install(name, load_backend(name))

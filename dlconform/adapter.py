@@ -1,28 +1,17 @@
 """The public names for writing an adapter. See docs/adapters.md."""
 
-from dlconform._backend import Backend, Recipe
-from dlconform._graph import Array, Graph, Node
-from dlconform._interface import (
-    Adapter,
-    Bfloat16,
-    Call,
-    Capability,
-    Cost,
-    Executor,
-    FellBack,
-    Memory,
-    Optimizer,
-    Reach,
-    Refusal,
-    Route,
-    Run,
-    Target,
-    Unsupported,
-    require,
-)
-from dlconform._table import Table, bind
+from dlconform._backends.implementations import own_operators
+from dlconform._backends.table import Program, Table, bind, bind_node, gather_tables
+from dlconform._backends.wire import decode, encode
+from dlconform._model.backend import Backend, Recipe
+from dlconform._model.call import Call, Memory, Optimizer, Run
+from dlconform._model.dtypes import DTYPES, Bfloat16, dtype_of
+from dlconform._model.graph import Array, Graph, Node, Shape
+from dlconform._model.interface import Adapter, Executor, FellBack, Refusal, Unsupported, require
+from dlconform._model.target import Capability, Cost, Reach, Route, Target
 
 __all__ = [
+    "DTYPES",
     "Adapter",
     "Array",
     "Backend",
@@ -36,14 +25,22 @@ __all__ = [
     "Memory",
     "Node",
     "Optimizer",
+    "Program",
     "Reach",
     "Recipe",
     "Refusal",
     "Route",
     "Run",
+    "Shape",
     "Table",
     "Target",
     "Unsupported",
     "bind",
+    "bind_node",
+    "decode",
+    "dtype_of",
+    "encode",
+    "gather_tables",
+    "own_operators",
     "require",
 ]

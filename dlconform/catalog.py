@@ -1,5 +1,47 @@
-"""The public names for a file of your own operators, which `dlconform run --operators` takes. See docs/catalog.md."""
+"""The public names for writing operators, chains and models, in fixtures/ or for `--operators`. See docs/catalog.md."""
 
-from dlconform._catalog import Slack, between, constant, drawn, indices, mask, operator, positive, real, sample
+from dlconform._cases.builder import Builder
+from dlconform._model.graph import Array, Shape
+from dlconform._model.inputs import (
+    Domain,
+    Input,
+    between,
+    constant,
+    drawn,
+    given,
+    indices,
+    mask,
+    nonzero,
+    pattern,
+    positive,
+    real,
+)
+from dlconform._model.samples import Sample, in_inference, sample, varied, with_traits
+from dlconform._oracle.registry import Slack, chain, model, operator
 
-__all__ = ["Slack", "between", "constant", "drawn", "indices", "mask", "operator", "positive", "real", "sample"]
+__all__ = [
+    "Array",
+    "Builder",
+    "Domain",
+    "Input",
+    "Sample",
+    "Shape",
+    "Slack",
+    "between",
+    "chain",
+    "constant",
+    "drawn",
+    "given",
+    "in_inference",
+    "indices",
+    "mask",
+    "model",
+    "nonzero",
+    "operator",
+    "pattern",
+    "positive",
+    "real",
+    "sample",
+    "varied",
+    "with_traits",
+]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx.defs
 
-from dlconform._catalog.registry import REQUIRED, SUBJECTS, Subject
-from dlconform._parts import part
+from dlconform import fixtures
+from dlconform._oracle.registry import REQUIRED, SUBJECTS, Subject
 
 PAGE = Path(__file__).with_name("operators.md")
 _OPENING = """\
@@ -30,7 +30,6 @@ cancel inside the operator, which the result is only accurate relative to.
 
 
 def operators() -> list[Subject]:
-    fixtures = part("fixtures")
     fixtures.load()
     shipped = [each for each in SUBJECTS.values() if each.function.__module__.startswith(fixtures.__name__)]
     return sorted((each for each in shipped if each.kind == "operator"), key=lambda each: each.name)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dlconform._results import FAILING, Result
+from dlconform._model.result import FAILING, Result
 
 from ._scores import place, subject
 from ._words import headline, some
@@ -71,6 +71,4 @@ def _culprit(result: Result) -> str:
 
 def _exception(result: Result) -> str:
     """What was raised, without the sizes and addresses that differ from case to case."""
-    if result.diagnosis != "raised":
-        return ""
-    return re.sub(r"0x[0-9a-f]+|\d+(?:[, x.]+\d+)*", "#", headline(result.message))
+    return re.sub(r"0x[0-9a-f]+|\d+(?:[, x.]+\d+)*", "#", headline(result.error))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from dlconform._results import CHECKED, FAILING, Report, Result
+from dlconform._model.result import CHECKED, FAILING, Report, Result
 
 from ._scores import place, subject
 from ._words import count, headline, printable, some

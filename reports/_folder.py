@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dlconform._errors import UsageError
-from dlconform._results import Report
+from dlconform._model.errors import UsageError
+from dlconform._model.result import Report
 
 from ._format import FILE_NAME, dumps
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from dlconform._results import Report, Result
+from dlconform._model.result import Report, Result
 
 from ._format import to_json
 from ._scores import STATUSES, status

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from dlconform._results import Report, Result
+from dlconform._model.result import Report, Result
 
 from . import _tables, _words
 from ._causes import causes

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dlconform._results import Report, Result
+from dlconform._model.result import Report, Result
 
 from ._causes import Cause
 from ._format import to_json

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dlconform._results import FAILING, SUITES, Report, Result
+from dlconform._model.result import FAILING, SUITES, Report, Result
 
 from ._words import count
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dlconform._results import Report
+from dlconform._model.result import Report
 
 from ._format import to_json
 from ._scores import place, subject

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from dlconform._results import Report
+from dlconform._model.result import Report
 
 from ._causes import Cause, causes
 from ._scores import Scoreboard, Tally, notices, scoreboard, verdict
@@ -51,7 +51,7 @@ def _describe(cause: Cause, folder: Path) -> str:
     first = cause.first
     lines = [first.id, headline(first.message)]
     if first.script:
-        lines.append(f"Reproduce with {first.backend} alone: python {shlex.quote(str(folder / first.script_path))}")
+        lines.append(f"Reproduce: python {shlex.quote(str(folder / first.script_path))}")
     if first.rerun:
         lines.append(f"Rerun: {first.rerun}")
     return "\n    ".join([f"  {cause.title} ({count(len(cause.results), 'result')})", *filter(None, lines)])

@@ -1,1 +1,1 @@
-"""The checks, one file a subject. Private."""
+"""The checks, one file a suite. Not public API."""

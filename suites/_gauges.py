@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dlconform._machine import driver_usage
-from dlconform._run.bench import Bench
+from dlconform.testing import LiveTarget, driver_usage, note
 
 ROUNDS = 8
 _QUIET_ROUNDS = 2
@@ -18,14 +17,16 @@ _MIB = 2**20
 @dataclass(frozen=True)
 class Gauge:
     name: str
+    """Known defects match this as the wrong tensor."""
+    words: str
     least_leak: int
     """In bytes a cycle."""
 
 
-IN_USE = Gauge("the memory that the framework's allocator has in use", 1)
-HEAP = Gauge("the host memory that malloc has handed out", LEAST_HOST_LEAK)
-RESIDENT = Gauge("the process's resident memory", LEAST_HOST_LEAK)
-BESIDE_ALLOCATOR = Gauge("the device memory that the driver shows beside the allocator's", LEAST_HOST_LEAK)
+IN_USE = Gauge("allocator", "the memory that the framework's allocator has in use", 1)
+HEAP = Gauge("heap", "the host memory that malloc has handed out", LEAST_HOST_LEAK)
+RESIDENT = Gauge("resident", "the process's resident memory", LEAST_HOST_LEAK)
+BESIDE_ALLOCATOR = Gauge("driver", "the device memory that the driver shows beside the allocator's", LEAST_HOST_LEAK)
 Reading = dict[Gauge, int]
 
 
@@ -36,27 +37,27 @@ class Leak:
     cycles: int
 
     def __str__(self) -> str:
-        return f"{self.gauge.name} grows by {size(self.per_cycle)} each time, steadily over {self.cycles} times"
+        return f"{self.gauge.words} grows by {size(self.per_cycle)} each time, steadily over {self.cycles} times"
 
 
 def size(count: float) -> str:
     return f"{count / _MIB:,.1f} MiB" if count >= _MIB / 10 else f"{count:,.0f} bytes"
 
 
-def read_gauges(bench: Bench) -> Reading:
+def read_gauges(target: LiveTarget) -> Reading:
     """Each without what the allocator says it caches. Notes what is cached, and what the driver shows."""
-    allocator, heap = bench.memory(), bench.request("heap")
-    on_host = not bench.site.target.hardware
+    allocator, heap = target.request("memory", target.spec), target.request("heap")
+    on_host = not target.spec.hardware
     cached_on_host = allocator.cached if allocator and on_host else 0
     reading = {IN_USE: allocator.in_use} if allocator else {}
     reading |= {} if heap is None else {HEAP: heap - cached_on_host}
-    reading[RESIDENT] = bench.process.resident_bytes() - cached_on_host
+    reading[RESIDENT] = target.process.resident_bytes() - cached_on_host
     if allocator:
-        bench.notes["allocator"] = f"{size(allocator.in_use)} in use, {size(allocator.cached)} cached"
-    if not on_host and (usage := driver_usage(bench.process.pid)):
+        note("allocator", f"{size(allocator.in_use)} in use, {size(allocator.cached)} cached")
+    if not on_host and (usage := driver_usage(target.process.pid)):
         own, total = usage
         # Other processes move the total, so it is only reported.
-        bench.notes["driver"] = f"shows {size(total)} in use" + (f", {size(own)} by this process" if own else "")
+        note("driver", f"shows {size(total)} in use" + (f", {size(own)} by this process" if own else ""))
         if own:
             reading[BESIDE_ALLOCATOR] = own - (allocator.in_use + allocator.cached if allocator else 0)
     return reading

@@ -6,30 +6,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from dlconform._dtypes import UNIT_ROUNDOFF, widen
-from dlconform._graph import Array
-from dlconform._interface import Optimizer
-from dlconform._judge.bounds import Bounds
-from dlconform._judge.diagnosis import Finding, Suspect
-from dlconform._judge.expectation import Key
-from dlconform._judge.oracle import Tensors
-from dlconform._judge.verdict import Verdict, compare
+from dlconform.adapter import Array, Optimizer
+from dlconform.testing import (
+    UNIT_ROUNDOFF,
+    Cause,
+    Comparison,
+    Key,
+    Mismatch,
+    Suspect,
+    Tensors,
+    Tolerance,
+    compare,
+    widen,
+)
 
 # An update is a handful of operations on each element.
 _ROUNDINGS = 8
 
 
-def sgd_changes(gradients: Iterable[Bounds], optimizer: Optimizer, dtype: str) -> Iterator[Bounds]:
+def sgd_changes(gradients: Iterable[Tolerance], optimizer: Optimizer, dtype: str) -> Iterator[Tolerance]:
     velocity = error = np.zeros(())
     for gradient in gradients:
         velocity = optimizer.momentum * velocity + gradient.value
         error = optimizer.momentum * error + gradient.budget + _ROUNDINGS * UNIT_ROUNDOFF[dtype] * abs(velocity)
-        yield Bounds(-optimizer.rate * velocity, optimizer.rate * error)
+        yield Tolerance(-optimizer.rate * velocity, optimizer.rate * error)
 
 
 def adam_changes(
-    gradients: Iterable[Bounds], optimizer: Optimizer, dtype: str, *, epsilon_first: bool
-) -> Iterator[Bounds]:
+    gradients: Iterable[Tolerance], optimizer: Optimizer, dtype: str, *, epsilon_first: bool
+) -> Iterator[Tolerance]:
     """`epsilon_first`: epsilon is added before the bias correction, as at the end of Kingma and Ba's section 2."""
     first, second = optimizer.betas
     mean = mean_error = square = square_error = np.zeros(())
@@ -47,33 +52,38 @@ def adam_changes(
         # 1 - beta cancels.
         error += abs(ratio) * UNIT_ROUNDOFF[dtype] * (_ROUNDINGS + 1 / (1 - first) + 1 / (1 - second))
         size = optimizer.rate * correction / (1 - first**step)
-        yield Bounds(-size * ratio, size * error)
+        yield Tolerance(-size * ratio, size * error)
 
 
-def batch_statistics(x: Bounds) -> tuple[Bounds, Bounds]:
+def batch_statistics(x: Tolerance) -> tuple[Tolerance, Tolerance]:
     """The mean and the biased variance of each channel."""
     axes = (0, *range(2, x.value.ndim))
     deviation = abs(x.value - x.value.mean(axes, keepdims=True))
     variance_error = (x.budget * (2 * deviation + x.budget)).mean(axes)
-    return Bounds(x.value.mean(axes), x.budget.mean(axes)), Bounds(x.value.var(axes), variance_error)
+    return Tolerance(x.value.mean(axes), x.budget.mean(axes)), Tolerance(x.value.var(axes), variance_error)
 
 
 def judge_change(
-    name: str, before: Tensors, after: Tensors, change: Bounds, dtype: str, suspects: Sequence[Suspect] = ()
-) -> Verdict:
-    """The change is judged and not the value, beside which a wrong update is small."""
+    name: str, before: Tensors, after: Tensors, change: Tolerance, dtype: str, suspects: Sequence[Suspect] = ()
+) -> Comparison:
+    """Compare a weight's change and not its value, since a wrong update is small beside the value."""
     old = widen(before[name])
     if name not in after or after[name].shape != old.shape:
-        return Verdict([Finding("wrong-shape", f"a read has no {name} of shape {old.shape}", name)])
+        return Comparison([Mismatch("wrong-shape", f"a read has no {name} of shape {old.shape}", name)])
 
-    def stored(bounds: Bounds) -> Bounds:
-        rounding: Array = _ROUNDINGS * UNIT_ROUNDOFF[dtype] * (abs(old) + abs(bounds.value))
-        return replace(bounds, budget=bounds.budget + rounding)
+    def stored(tolerance: Tolerance) -> Tolerance:
+        rounding: Array = _ROUNDINGS * UNIT_ROUNDOFF[dtype] * (abs(old) + abs(tolerance.value))
+        return replace(tolerance, budget=tolerance.budget + rounding)
 
-    unchanged = Suspect("stale-weights", Bounds.exactly(np.zeros(old.shape)), "it was not updated")
-    suspects = [unchanged, *(each._replace(bounds=stored(each.bounds)) for each in suspects)]
+    unchanged = Suspect(
+        "stale-weights", Tolerance.exactly(np.zeros(old.shape)), Cause("not-updated", "it was not updated")
+    )
+    suspects = [unchanged, *(each._replace(tolerance=stored(each.tolerance)) for each in suspects)]
     seen = widen(after[name]) - old
-    if finding := compare(f"the change of {name}", seen, stored(change), suspects):
+    if mismatch := compare(f"the change of {name}", seen, stored(change), suspects):
         typical = float(np.median(stored(change).excess(seen)))
-        return Verdict([replace(finding, tensor=name)], errors={Key("gradients", name): typical})
-    return Verdict(void=[name] if stored(change).is_void(0.0) else [])
+        return Comparison(
+            [replace(mismatch, tensor=name, label=mismatch.tensor, compared="change")],
+            errors={Key("gradients", name): typical},
+        )
+    return Comparison(void=[name] if stored(change).is_void(0.0) else [])

@@ -1,21 +1,22 @@
-"""The forward value and every element of every gradient, on each backend's plain target, against the oracle."""
+"""The forward value and every element of every gradient, on each backend's baseline, against the oracle."""
 
-from collections.abc import Iterator
+import pytest
 
-from dlconform._run.bench import Bench
-from dlconform._run.jobs import Job, check
-from dlconform._run.plan import Plan
+from dlconform.testing import Case, LiveTarget, assert_conforms, case_of, cases
 
-from ._models import models
+pytestmark = pytest.mark.gradients
 
 
-def on_plain_targets(plan: Plan) -> Iterator[Job]:
-    for site in plan.sites:
-        if site.baseline is None:
-            yield from (Job(site, case) for case in (*plan.catalog(site), *models(plan, site)))
+@cases(lambda plan: [*plan.catalog(), *plan.models()], on="baseline")
+def test_gradients(target: LiveTarget, case: Case) -> None:
+    comparison = target.run(case)
+    assert_conforms(comparison, remark="The forward output is right." if comparison.outputs_are_right else "")
 
 
-@check("gradients", on_plain_targets)
-def test_gradients(bench: Bench) -> None:
-    runs, verdict = bench.answer()
-    bench.accept(verdict, runs, remark="The forward output is right." if verdict.outputs_are_right else "")
+_MULTIBOX = [case_of(name, dtype) for name in ("MultiBoxLoss", "SSDHead") for dtype in ("float32", "float64")]
+
+
+@cases(lambda plan: _MULTIBOX if plan.target.is_primary else [], on="training")
+def test_multibox(target: LiveTarget, case: Case) -> None:
+    """Every element of the gradients of the loss alone, and of the head under it."""
+    assert_conforms(target.run(case))

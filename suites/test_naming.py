@@ -1,22 +1,32 @@
 """Renaming layers and weights changes nothing, also after save and load, or the framework refuses the names."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from dlconform._catalog.variants import PREFILL
-from dlconform._dtypes import round_to
-from dlconform._graph import Graph
-from dlconform._interface import Capability, Cost, Unsupported
-from dlconform._judge.diagnosis import Finding
-from dlconform._judge.oracle import Trial
-from dlconform._remote.process import Raised
-from dlconform._run.bench import Bench, Nonconformance
-from dlconform._run.jobs import Job, check
-from dlconform._run.plan import Plan
+import pytest
 
-from ._jobs import sites, tiny_net
-from ._life import Life
+from dlconform.adapter import Capability, Graph, Unsupported
+from dlconform.testing import (
+    PREFILL,
+    Case,
+    ConcreteCase,
+    LiveTarget,
+    Mismatch,
+    Nonconformance,
+    Raised,
+    TargetPlan,
+    cases,
+    each,
+    needs,
+    note,
+    round_to,
+)
+
+from ._routes import tiny_net
+from ._training import TrainedModel
+
+pytestmark = pytest.mark.naming
 
 Labels = dict[str, str]
 Scheme = Callable[[Graph], Labels]
@@ -65,82 +75,79 @@ SCHEMES: dict[str, Scheme] = {
     "punctuation": _each(lambda _, name: f'a "{name}":0'),
 }
 _REPORTED = ("wfx1", "wfc1", "wgc", "fgc", "wfx12")
-_FEWEST = 3
 
 
-def _jobs(plan: Plan, labels: list[str], fewest: int) -> Iterator[Job]:
-    for site in sites(plan):
-        # Another device, or a replica, treats names as the plain target does.
-        repeats = site.baseline and (site.target.mode == site.baseline.target.mode or site.has(Capability.REPLICAS))
-        few = plan.profile != "full" and (repeats or site.target.cost is not Cost.LOW)
-        yield from (Job(site, tiny_net(), label, (label,)) for label in labels[: fewest if few else None])
+def _some(labels: Iterable[str], fewest: int) -> Callable[[TargetPlan, Case], dict[str, str]]:
+    return lambda plan, case: {label: label for label in list(labels)[: None if plan.scope.all_names else fewest]}
 
 
-@check("naming", lambda plan: _jobs(plan, list(SCHEMES), _FEWEST), Capability.NAMES)
-def test_renamed(bench: Bench, scheme: str) -> None:
-    trial = bench.trial
+@cases(tiny_net(), on="weights")
+@each("scheme", _some(SCHEMES, 3))
+@needs(Capability.NAMES)
+def test_renamed(target: LiveTarget, case: Case, concrete: ConcreteCase, scheme: str) -> None:
     if scheme == _DUPLICATE_EQUAL:  # the output is then right even if both get one array, and the gradients count
-        trial = replace(trial, params={**trial.params, "fc3_w": trial.params["fc2_w"]})
-    _assert_names_do_not_matter(bench, trial, SCHEMES[scheme](trial.graph))
+        concrete = replace(concrete, params={**concrete.params, "fc3_w": concrete.params["fc2_w"]})
+    _assert_names_do_not_matter(target, case, concrete, SCHEMES[scheme](concrete.graph))
 
 
-@check("naming", lambda plan: _jobs(plan, list(_REPORTED), 1), Capability.NAMES)
-def test_weight_named_as_its_layer(bench: Bench, name: str) -> None:
+@cases(tiny_net(), on="weights")
+@each("name", _some(_REPORTED, 1))
+@needs(Capability.NAMES)
+def test_weight_named_as_its_layer(target: LiveTarget, case: Case, concrete: ConcreteCase, name: str) -> None:
     """A weight gets its gradient, and not what its buffer was filled with, even where it has its layer's name."""
-    _assert_names_do_not_matter(bench, bench.trial, {"fc1": name, "fc1_w": name})
+    _assert_names_do_not_matter(target, case, concrete, {"fc1": name, "fc1_w": name})
 
 
-def _assert_names_do_not_matter(bench: Bench, trial: Trial, labels: Labels) -> None:
+def _assert_names_do_not_matter(target: LiveTarget, case: Case, concrete: ConcreteCase, labels: Labels) -> None:
     try:
-        _run_save_and_load(bench, replace(trial, graph=replace(trial.graph, labels=labels)))
+        _run_save_and_load(target, case, replace(concrete, graph=replace(concrete.graph, labels=labels)))
         return
     except Raised as error:
         if _is_refusal(error, labels):
-            bench.notes["names"] = f"refused: {_shown(labels)}"
+            note("names", f"refused: {_shown(labels)}")
             return
-        message = f"{error.stage} raises an error that does not point to a name: {error}"
-        failure = Nonconformance([Finding("raised", message[:2000])], error)
+        statement = f"{error.stage} raises an error that does not point to a name:"
+        failure = Nonconformance([Mismatch("raised", statement, error=error)])
     except Nonconformance as error:
         failure = error
     # What goes wrong under ordinary names too is reported as that.
-    transcript, bench.transcript = bench.transcript, []
-    _run_save_and_load(bench, trial)
-    bench.transcript = transcript
-    findings = [
+    transcript, target.transcript = target.transcript, []
+    _run_save_and_load(target, case, concrete)
+    target.transcript = transcript
+    mismatches = [
         replace(
             each,
             diagnosis=each.diagnosis if each.diagnosis == "buffer-not-written" else "name-dependent",
-            message=f"with {_shown(labels)}, {each.message}",
-        )
-        for each in failure.findings
+        ).when(f"with {_shown(labels)}")
+        for each in failure.mismatches
     ]
-    raise Nonconformance(findings, failure.source, "Under ordinary names all is right.")
+    raise Nonconformance(mismatches, failure.source, "Under ordinary names all is right.")
 
 
-def _run_save_and_load(bench: Bench, trial: Trial) -> None:
-    site, call = bench.site, trial.call
-    life = Life(bench, trial, gradients=True)
-    if site.has(Capability.OVERWRITE) or site.has(Capability.ACCUMULATE):
-        life.probes = [replace(call, prefill=_PREFILL, accumulate=not site.has(Capability.OVERWRITE))]
-    life.verify()
-    if site.has(Capability.STEP):  # optimizers find weights, and keep their state, by name
-        life.step()
-    if site.has(Capability.SAVE):
+def _run_save_and_load(target: LiveTarget, case: Case, concrete: ConcreteCase) -> None:
+    call = concrete.call
+    model = TrainedModel(target, case, concrete, gradients=True)
+    if target.has(Capability.OVERWRITE) or target.has(Capability.ACCUMULATE):
+        model.probes = [replace(call, prefill=_PREFILL, accumulate=not target.has(Capability.OVERWRITE))]
+    model.verify()
+    if target.has(Capability.STEP):  # optimizers find weights, and keep their state, by name
+        model.step()
+    if target.has(Capability.SAVE):
         try:
-            life.save()
+            model.save()
         except Unsupported:  # a framework that saves no optimizer state can still save an untrained model
-            life = Life(bench, trial, gradients=True)
-            life.save()
-        life = life.reloaded()
-        life.verify()
-        if site.has(Capability.STEP):
-            life.step()
+            model = TrainedModel(target, case, concrete, gradients=True)
+            model.save()
+        model = model.reloaded()
+        model.verify()
+        if target.has(Capability.STEP):
+            model.step()
 
 
 def _is_refusal(error: Raised, labels: Labels) -> bool:
     """The error speaks of names, or quotes one of them."""
     quoted = any(f"{mark}{label}{mark}" in str(error) for label in labels.values() for mark in "'\"`")
-    return quoted or _ABOUT_NAMES.search(str(error).partition(": ")[2].partition("\n")[0]) is not None
+    return quoted or _ABOUT_NAMES.search(error.text.partition("\n")[0]) is not None
 
 
 def _shown(labels: Labels) -> str:

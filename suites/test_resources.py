@@ -1,63 +1,56 @@
 """Memory comes back: past a warm-up, neither new models nor new runs make a backend grow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from dlconform._interface import Capability, Cost, Optimizer
-from dlconform._run.bench import Bench
-from dlconform._run.jobs import Job, check
-from dlconform._run.plan import Plan
+import pytest
+
+from dlconform.adapter import Capability, Optimizer
+from dlconform.testing import ConcreteCase, LiveTarget, Mismatch, Nonconformance, Scope, cases
 
 from ._gauges import find_leak, read_gauges
-from ._jobs import sites, tiny_net
+from ._routes import tiny_net
+
+pytestmark = pytest.mark.resources
 
 # Two weights are 1 MiB each, and the layers' outputs 1.3 MiB together, so that keeping any of these shows.
 _HEAVY = tiny_net(128, width=512)
 _MOMENTUM = Optimizer("sgd", 1e-5, momentum=0.9)
 
 
-def on_heavy_model(plan: Plan) -> Iterator[Job]:
-    return (Job(site, _HEAVY) for site in sites(plan))
-
-
-@check("resources", on_heavy_model)
-def test_release(bench: Bench) -> None:
+@cases(_HEAVY, on="weights")
+def test_release(target: LiveTarget, concrete: ConcreteCase, scope: Scope) -> None:
     """A released model's layers give back all their memory."""
 
     def cycle() -> None:
-        executor = bench.open()
-        executor.run(bench.trial.call)
-        if bench.site.has(Capability.STEP):
-            executor.step(bench.trial.call, _MOMENTUM)
+        executor = target.open(concrete)
+        executor.run(concrete.call)
+        if target.has(Capability.STEP):
+            executor.step(concrete.call, _MOMENTUM)
         executor.call("close")
 
-    _assert_steady(bench, cycle, "when a model is built, run and released")
+    _assert_steady(target, cycle, scope.leak_cycles, "when a model is built, run and released")
 
 
-def once_a_device(plan: Plan) -> Iterator[Job]:
-    return (job for job in on_heavy_model(plan) if plan.profile == "full" or job.site.is_plain)
-
-
-@check("resources", once_a_device)
-def test_reuse(bench: Bench) -> None:
-    executor, routes = bench.open(), bench.site.target.routes
+@cases(lambda plan: [_HEAVY] if plan.scope.reuse else [], on="weights")
+def test_reuse(target: LiveTarget, concrete: ConcreteCase, scope: Scope) -> None:
+    executor, routes = target.open(concrete), target.spec.routes
 
     def cycle() -> None:
-        executor.run(bench.trial.call)
+        executor.run(concrete.call)
         for route in routes[:1]:
-            executor.write(bench.trial.params, route.name)
-        if bench.site.has(Capability.STEP):
-            executor.step(bench.trial.call, _MOMENTUM)
+            executor.write(concrete.params, route.name)
+        if target.has(Capability.STEP):
+            executor.step(concrete.call, _MOMENTUM)
 
-    _assert_steady(bench, cycle, "when one model is run, written and trained")
+    _assert_steady(target, cycle, scope.leak_cycles, "when one model is run, written and trained")
 
 
-def _assert_steady(bench: Bench, cycle: Callable[[], None], when: str) -> None:
-    start = len(bench.transcript)
+def _assert_steady(target: LiveTarget, cycle: Callable[[], None], cycles: int, when: str) -> None:
+    start = len(target.transcript)
 
     def unrecorded_cycle() -> None:
-        del bench.transcript[start:]  # it would keep every result
+        del target.transcript[start:]  # it would keep every result
         cycle()
 
-    cycles = 4 if bench.profile == "full" and bench.site.target.cost is not Cost.HIGH else 2
-    if leak := find_leak(unrecorded_cycle, lambda: read_gauges(bench), cycles):
-        bench.fail("leak", f"{when}, {leak}")
+    if leak := find_leak(unrecorded_cycle, lambda: read_gauges(target), cycles):
+        raise Nonconformance([Mismatch("leak", str(leak), leak.gauge.name).when(when)])

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from support import backend, run
 
-from dlconform._remote.discovery import load_backend
+from dlconform._backends.discovery import load_backend
 
 _ENTRY = """
 from dataclasses import replace

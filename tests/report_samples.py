@@ -5,7 +5,7 @@ import shutil
 
 from support import lacking
 
-from dlconform._results import FAILING, Report, Result
+from dlconform._model.result import FAILING, Report, Result
 from dlconform.reports import add_commands
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from dlconform._remote.discovery import discover
+from dlconform._backends.discovery import discover
 
 DLCONFORM = [sys.executable, "-m", "dlconform"]
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support import backend, run
 
-from dlconform._remote.pool import Pool
+from dlconform._backends.pool import BackendPool
+from dlconform._backends.target import BackendTarget
 from dlconform.adapter import Call, Graph, Node, Optimizer, Unsupported
 
 
@@ -32,11 +33,11 @@ MOMENTUM = Optimizer("sgd", 0.125, momentum=0.5)
 @pytest.fixture(scope="module")
 def open_net():
     """Opens an executor, and gives a function that calls its methods."""
-    caffe, pool, handles = backend("caffe"), Pool(), iter(range(1000))
+    caffe, pool, handles = backend("caffe"), BackendPool(120), iter(range(1000))
 
     def open_executor(mode="net", graph=GRAPH):
         target = next(each for each in caffe.targets if (each.device, each.mode) == ("cpu", mode))
-        process, handle = pool.process(caffe, target), next(handles)
+        process, handle = pool.process(BackendTarget(caffe, target)), next(handles)
         process.request("open", handle, graph, {"w1": matrix(2), "w2": matrix(5)}, target, timeout=120)
         return lambda method, *arguments: process.request("invoke", handle, method, *arguments, timeout=120)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import run
 
-from dlconform._remote.discovery import discover
+from dlconform._backends.discovery import discover
 from dlconform.adapters.eddl import BACKEND
 
 PYTHON = os.environ.get("DLCONFORM_TEST_EDDL")

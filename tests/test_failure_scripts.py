@@ -1,65 +1,58 @@
-"""A failure's generated script runs with the framework and NumPy alone, and tells whether the fault is there."""
+"""A failure's script replays it, and tells whether the fault is there."""
 
 import subprocess
+import sys
 
 import pytest
-from planting import run_planted
+from planting import plant, run_planted
 from support import backend
 
-from dlconform._catalog.cases import cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._parts import part
-from dlconform._repro import script_for
-from dlconform._run.bench import Bench, Nonconformance
-from dlconform._run.jobs import Job, Site
-from dlconform._run.options import Options
-from dlconform._run.workshop import Workshop
-
-WITHOUT_DLCONFORM = (
-    "import runpy, sys; sys.modules['dlconform'] = sys.modules['autograd'] = None; sys.argv = sys.argv[1:]; "
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
-)
+from dlconform import fixtures
+from dlconform._backends.live import LiveTarget
+from dlconform._backends.runner import CaseRunner
+from dlconform._backends.target import targets_of
+from dlconform._cases.cases import cases_of
+from dlconform._oracle.registry import SUBJECTS
+from dlconform._repro.script import script_for
 
 
-def execute(python, script, folder):
+def execute(script, folder, env=None):
     (folder / "script.py").write_text(script)
-    return subprocess.run([python, "-c", WITHOUT_DLCONFORM, "script.py"], cwd=folder, capture_output=True, text=True)
+    return subprocess.run([sys.executable, "script.py"], cwd=folder, env=env, capture_output=True, text=True)
 
 
-def first_failure(name, target, op, variant):
+def first_failure(name, mode, op, variant):
     """A real defect, whose shipped script would otherwise stand in for the generated one."""
-    part("fixtures").load()
-    found, workshop = backend(name), Workshop(Options(), [])
-    site = Site(found, next(each for each in found.targets if f"{each.device}/{each.mode}" == target))
+    fixtures.load()
+    found, runner = backend(name), CaseRunner(0, 180)
+    target = next(each for each in targets_of(found) if each.name == f"{name}/{mode}")
     try:
-        for case in [case for case in cases_of(SUBJECTS[op]) if case.variant.name == variant and not site.lacks(case)]:
-            bench = Bench(workshop, Job(site, case))
-            runs, verdict = bench.answer()
-            if verdict.findings:
-                return script_for(case.id, site, bench.transcript, Nonconformance(verdict.findings, runs))
+        for case in [
+            each for each in cases_of(SUBJECTS[op]) if each.variant.name == variant and not target.lacks(each)
+        ]:
+            live = LiveTarget(runner, target)
+            if (comparison := live.run(case)).mismatches:
+                return script_for(case.id, live.transcript, comparison.mismatches[0], comparison.source)
     finally:
-        workshop.pool.close()
+        runner.pool.close()
     pytest.skip(f"{name} {found.version} has no such defect")
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "op", "variant", "most_lines"),
+    ("name", "target", "op", "variant"),
     [
-        ("torch", "cpu/eager", "Ldexp", "transposed:cotangent", 100),
-        ("torch", "cpu/eager", "Ldexp", "forward-mode", 100),
-        ("torch", "cpu/channels-last", "Ldexp", "", 1000),
-        ("tensorflow", "cpu/graph", "Celu", "zeros", 100),
-        ("jax", "cpu/jit", "Ldexp", "zeros", 100),
-        ("mxnet", "cpu/eager", "ReduceMean", "accumulate", 100),
-        ("mxnet", "cpu/symbol", "ReduceProd", "zeros", 1000),
-        ("caffe", "cpu/net", "ViewsInARow", "", 1000),
+        ("torch", "cpu/eager", "Ldexp", "forward-mode"),
+        ("torch", "cpu/channels-last", "Ldexp", ""),
+        ("tensorflow", "cpu/graph", "Celu", "zeros"),
+        ("jax", "cpu/jit", "Ldexp", "zeros"),
+        ("mxnet", "cpu/symbol", "ReduceProd", "zeros"),
+        ("caffe", "cpu/net", "ViewsInARow", ""),
     ],
 )
-def test_a_real_defects_script_shows_it(tmp_path, name, target, op, variant, most_lines):
+def test_a_real_defects_script_shows_it(tmp_path, name, target, op, variant):
     script = first_failure(name, target, op, variant)
-    done = execute(backend(name).interpreter, script, tmp_path)
+    done = execute(script, tmp_path)
     assert (done.returncode, "should be" in done.stdout) == (0, True), done.stderr
-    assert len(script.splitlines()) <= most_lines
 
 
 PLANTED = """
@@ -75,7 +68,7 @@ FAULTS = {
 class Faulty(Wrapper):
     def run(self, call):
         run = self.real.run(call)
-        return run if os.path.exists("mended") else FAULTS[self.graph.ops[0]](run)
+        return run if "MENDED" in os.environ else FAULTS[self.graph.ops[0]](run)
 """
 
 
@@ -84,9 +77,8 @@ def test_each_kind_of_script_tells_a_fault_from_its_cure(tmp_path):
     outcome = run_planted(tmp_path, PLANTED, *selection, base="numpy")
     scripts = {result["subject"]: result["script"] for result in outcome.results}
     assert {path.read_text() for path in (outcome.folder / "repro").iterdir()} == set(scripts.values())
-    python = backend("torch").interpreter
-    statuses = {op: execute(python, script, tmp_path).returncode for op, script in scripts.items()}
-    assert statuses == {"Cos": 0, "Sinh": 0, "Atan": 0, "Neg": 0, "Log1p": 0, "Cosh": -6}
-    (tmp_path / "mended").touch()
-    mended = [execute(python, script, tmp_path) for script in scripts.values()]
+    env = plant(tmp_path, PLANTED, "numpy")
+    statuses = {op: execute(script, tmp_path, env).returncode for op, script in scripts.items()}
+    assert statuses == {"Cos": 0, "Sinh": 0, "Atan": 0, "Neg": 0, "Log1p": 0, "Cosh": 0}
+    mended = [execute(script, tmp_path, env | {"MENDED": "1"}) for script in scripts.values()]
     assert [(done.returncode, "Traceback" in done.stderr) for done in mended] == [(1, False)] * 6

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from dlconform._errors import UsageError
-from dlconform._install import home, install, interpreter_for
-from dlconform._install.steps import find_python
+from dlconform._backends.environments import home, install, interpreter_for
+from dlconform._backends.recipes import find_python
+from dlconform._model.errors import UsageError
 from dlconform.adapter import Backend, Recipe
 
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
@@ -97,7 +97,7 @@ def test_killed_and_simultaneous_installs_end_in_one_complete_environment(tmp_pa
     backend = backend_with(pip=(toy_wheel(tmp_path, GATED_MODULE),))
     arrived = tmp_path / "arrived"
     arrived.touch()
-    code = f"from dlconform._install import *; from dlconform.adapter import *; print(install('toy', {backend!r}))"
+    code = f"from dlconform._backends.environments import *; from dlconform.adapter import *; print(install('toy', {backend!r}))"
 
     def start(log):
         with open(tmp_path / log, "w") as stderr:

@@ -8,116 +8,118 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dlconform._catalog.cases import Case, cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._catalog.samples import sample
-from dlconform._dtypes import LARGEST, SMALLEST_NORMAL, round_to
-from dlconform._interface import Run
-from dlconform._judge.bounds import Bounds
-from dlconform._judge.diagnosis import diagnose
-from dlconform._judge.expectation import Expectation
-from dlconform._judge.oracle import evaluate
-from dlconform._judge.verdict import judge
-from dlconform._parts import part
+from dlconform import fixtures
+from dlconform._cases.cases import Case, cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.diagnosis import diagnose
+from dlconform._compare.oracle import OracleReference
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.call import Run
+from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, round_to
+from dlconform._model.samples import sample
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS
 
-part("fixtures").load()
+fixtures.load()
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
 
 @st.composite
-def trials(draw, dtypes=("float32", "float64")):
+def concretes(draw, dtypes=("float32", "float64")):
     shape = tuple(draw(st.lists(st.integers(3, 6), min_size=2, max_size=3)))
     subject = SUBJECTS[draw(st.sampled_from(["Sin", "Exp", "Tanh", "Softmax", "Square", "Softplus"]))]
-    return Case(subject, sample(shape), draw(st.sampled_from(dtypes))).trial(draw(st.integers(0, 2**20)))
+    return Case(subject, sample(shape), draw(st.sampled_from(dtypes))).concrete(draw(st.integers(0, 2**20)))
 
 
-def verdict_on(trial, change=lambda gradient: gradient):
-    """Of the oracle's own answer, changed and then rounded to the trial's dtype."""
-    outputs, gradients = evaluate(trial)
-    stored = [{name: round_to(x, trial.graph.dtype) for name, x in each.items()} for each in (outputs, gradients)]
+def verdict_on(concrete, change=lambda gradient: gradient):
+    """Of the oracle's own answer, changed and then rounded to the concrete's dtype."""
+    outputs, gradients = evaluate(concrete)
+    stored = [{name: round_to(x, concrete.graph.dtype) for name, x in each.items()} for each in (outputs, gradients)]
     changed = change(gradients["x"])
-    stored[1]["x"] = changed if changed is None else round_to(changed, trial.graph.dtype)
-    return judge(Expectation(trial), Run(*stored))
+    stored[1]["x"] = changed if changed is None else round_to(changed, concrete.graph.dtype)
+    return judge(OracleReference(concrete), Run(*stored))
 
 
-def diagnoses(trial, change):
-    return [finding.diagnosis for finding in verdict_on(trial, change).findings]
-
-
-@seeded
-@given(trials(("float32", "float64", "float16")), st.integers(0, 100))
-def test_a_few_roundings_pass_and_are_not_void(trial, seed):
-    noise = np.random.default_rng(seed).uniform(-2, 2, trial.graph.shapes["x"]) * np.finfo(trial.graph.dtype).eps
-    verdict = verdict_on(trial, lambda gradient: gradient * (1 + noise))
-    assert (verdict.findings, verdict.void) == ([], [])
+def diagnoses(concrete, change):
+    return [mismatch.diagnosis for mismatch in verdict_on(concrete, change).mismatches]
 
 
 @seeded
-@given(trials(), st.floats(-100, 100))
-def test_any_factor_is_scaled(trial, factor):
+@given(concretes(("float32", "float64", "float16")), st.integers(0, 100))
+def test_a_few_roundings_pass_and_are_not_void(concrete, seed):
+    noise = np.random.default_rng(seed).uniform(-2, 2, concrete.graph.shapes["x"]) * np.finfo(concrete.graph.dtype).eps
+    verdict = verdict_on(concrete, lambda gradient: gradient * (1 + noise))
+    assert (verdict.mismatches, verdict.void) == ([], [])
+
+
+@seeded
+@given(concretes(), st.floats(-100, 100))
+def test_any_factor_is_scaled(concrete, factor):
     assume(abs(factor - 1) >= 1e-3 and abs(factor) >= 1e-2)
-    assert diagnoses(trial, lambda gradient: gradient * factor) == ["scaled"]
+    assert diagnoses(concrete, lambda gradient: gradient * factor) == ["scaled"]
 
 
 @seeded
-@given(trials(), st.integers(1, 2))
-def test_any_rotation_is_permuted(trial, shift):
-    assert diagnoses(trial, lambda gradient: np.roll(gradient, shift)) == ["permuted"]
+@given(concretes(), st.integers(1, 2))
+def test_any_rotation_is_permuted(concrete, shift):
+    assert diagnoses(concrete, lambda gradient: np.roll(gradient, shift)) == ["permuted"]
 
 
 @seeded
-@given(trials(), st.data(), st.sampled_from([(0.05, "wrong-value"), (np.nan, "non-finite"), (np.inf, "non-finite")]))
-def test_one_wrong_element_is_found_and_located(trial, data, fault):
-    index = [data.draw(st.integers(0, size - 1)) for size in trial.graph.shapes["x"]]
+@given(concretes(), st.data(), st.sampled_from([(0.05, "wrong-value"), (np.nan, "non-finite"), (np.inf, "non-finite")]))
+def test_one_wrong_element_is_found_and_located(concrete, data, fault):
+    index = [data.draw(st.integers(0, size - 1)) for size in concrete.graph.shapes["x"]]
 
     def change(gradient):
         gradient = gradient.copy()
         gradient[tuple(index)] += fault[0] * np.abs(gradient).max()
         return gradient
 
-    (finding,) = verdict_on(trial, change).findings
-    assert (finding.diagnosis, finding.evidence["worst"]) == (fault[1], index)
+    (mismatch,) = verdict_on(concrete, change).mismatches
+    assert (mismatch.diagnosis, mismatch.evidence["worst"]) == (fault[1], index)
 
 
 @seeded
-@given(trials())
-def test_zero_missing_and_coarse_gradients(trial):
-    assert diagnoses(trial, np.zeros_like) == ["zero-gradient"]
-    assert diagnoses(trial, lambda gradient: None) == ["missing-gradient"]
-    assert diagnoses(trial, lambda gradient: round_to(gradient, "bfloat16").astype(float)) == ["precision"]
+@given(concretes())
+def test_zero_missing_and_coarse_gradients(concrete):
+    assert diagnoses(concrete, np.zeros_like) == ["zero-gradient"]
+    assert diagnoses(concrete, lambda gradient: None) == ["missing-gradient"]
+    assert diagnoses(concrete, lambda gradient: round_to(gradient, "bfloat16").astype(float)) == ["precision"]
 
 
 def variant(op, name):
-    return next(case for case in cases_of(SUBJECTS[op]) if case.variant.name == name).trial(0)
+    return next(case for case in cases_of(SUBJECTS[op]) if case.variant.name == name).concrete(0)
 
 
 @pytest.mark.parametrize(("slope", "valid"), [(0, True), (0.5, True), (1, True), (1.01, False), (-0.01, False)])
 def test_at_a_kink_exactly_the_subgradients_pass(slope, valid):
-    trial = variant("Relu", "zeros")
-    (cotangent,), at_kink = trial.call.cotangents.values(), trial.call.inputs["x"] == 0
-    verdict = verdict_on(trial, lambda gradient: np.where(at_kink, slope * cotangent, gradient))
-    assert (not verdict.findings) == valid
+    concrete = variant("Relu", "zeros")
+    (cotangent,), at_kink = concrete.call.cotangents.values(), concrete.call.inputs["x"] == 0
+    verdict = verdict_on(concrete, lambda gradient: np.where(at_kink, slope * cotangent, gradient))
+    assert (not verdict.mismatches) == valid
     assert verdict.notes == ({"kink": f"{slope:g} at 0"} if valid else {})
 
 
 def test_where_the_function_is_smooth_zero_is_no_excuse():
-    trial = variant("Sin", "zeros")
-    assert diagnoses(trial, lambda gradient: np.where(trial.call.inputs["x"] == 0, 0, gradient)) == ["zero-gradient"]
+    concrete = variant("Sin", "zeros")
+    assert diagnoses(concrete, lambda gradient: np.where(concrete.call.inputs["x"] == 0, 0, gradient)) == [
+        "zero-gradient"
+    ]
 
 
 @pytest.mark.parametrize(("shares", "valid"), [([1, 0, 0], True), ([0.2, 0.3, 0.5], True), ([1, 1, 1], False)])
 def test_tied_maxima_must_share_one_gradient(shares, valid):
-    trial = Case(SUBJECTS["GlobalMaxPool"], sample((1, 1, 3))).trial(0)
-    trial = replace(trial, call=replace(trial.call, inputs={"x": np.full((1, 1, 3), 0.5, np.float32)}))
-    (cotangent,) = trial.call.cotangents.values()
-    assert (not diagnoses(trial, lambda gradient: cotangent * np.array(shares))) == valid
+    concrete = Case(SUBJECTS["GlobalMaxPool"], sample((1, 1, 3))).concrete(0)
+    concrete = replace(concrete, call=replace(concrete.call, inputs={"x": np.full((1, 1, 3), 0.5, np.float32)}))
+    (cotangent,) = concrete.call.cotangents.values()
+    assert (not diagnoses(concrete, lambda gradient: cotangent * np.array(shares))) == valid
 
 
 def test_a_budget_that_zeros_would_pass_is_void():
-    trial = Case(SUBJECTS["Sin"], sample((4,)), "float16").trial(0)
-    far = replace(trial, call=replace(trial.call, inputs={"x": np.float16([1000, 1100, 1200, 1300])}))
+    concrete = Case(SUBJECTS["Sin"], sample((4,)), "float16").concrete(0)
+    far = replace(concrete, call=replace(concrete.call, inputs={"x": np.float16([1000, 1100, 1200, 1300])}))
     verdict = verdict_on(far, np.zeros_like)
-    assert (verdict.findings, verdict.void) == ([], ["d/dx"])
+    assert (verdict.mismatches, verdict.void) == ([], ["d/dx"])
 
 
 _ODD = st.lists(st.sampled_from([0.0, 1.0, 1.25, -3.0, np.inf, -np.inf, np.nan]), min_size=3, max_size=3).map(np.array)
@@ -127,7 +129,7 @@ _FLAGS = st.lists(st.booleans(), min_size=3, max_size=3).map(np.array) | st.just
 @settings(seeded, max_examples=400)
 @given(_ODD, _ODD, st.sampled_from([0.0, 0.5, 8.0]), _FLAGS, _FLAGS)
 def test_the_short_way_to_the_worst_error_agrees_with_the_long(value, actual, budget, free, may_overflow):
-    bounds = Bounds(value, np.full(3, budget), free | ~np.isfinite(value), may_overflow)
+    bounds = Tolerance(value, np.full(3, budget), free | ~np.isfinite(value), may_overflow)
     assert bounds.worst(actual) == bounds.excess(actual).max()
 
 
@@ -138,7 +140,7 @@ def test_the_range_of_bfloat16():
 
 def test_half_of_an_element_is_no_loss_of_precision_even_in_bfloat16():
     right = np.array([1.2, -1.7, 1.9, 0.0, 0.3])
-    bounds = Bounds(right, np.full(5, 0.085))
+    bounds = Tolerance(right, np.full(5, 0.085))
     kinds = [diagnose("d/dx", np.array([first, *right[1:]]), bounds).diagnosis for first in (0.6, 1.0)]
     assert kinds == ["wrong-value", "precision"]
 
@@ -147,7 +149,7 @@ def test_two_wrong_elements_within_wide_budgets_are_no_permutation():
     right = np.linspace(-1, 1, 24)
     shifted = right + np.eye(24)[10] * 0.4 - np.eye(24)[14] * 0.3
     kinds = [
-        diagnose("d/dx", each, Bounds(right, np.full(24, 0.1))).diagnosis for each in (shifted, np.roll(right, 12))
+        diagnose("d/dx", each, Tolerance(right, np.full(24, 0.1))).diagnosis for each in (shifted, np.roll(right, 12))
     ]
     assert kinds == ["wrong-value", "permuted"]
 
@@ -157,7 +159,7 @@ def test_two_wrong_elements_within_wide_budgets_are_no_permutation():
 )
 def test_a_determinants_budget_grows_with_its_size(size, factor, kinds):
     base = next(each for each in SUBJECTS["Det"].samples if each.inputs[0].shape[-2:] == (size, size))
-    trial = Case(SUBJECTS["Det"], base).trial(5)
-    outputs, gradients = evaluate(trial)
+    concrete = Case(SUBJECTS["Det"], base).concrete(5)
+    outputs, gradients = evaluate(concrete)
     run = Run({name: np.float32(value) for name, value in outputs.items()}, {"a": np.float32(gradients["a"] * factor)})
-    assert [finding.diagnosis for finding in judge(Expectation(trial), run).findings] == kinds
+    assert [mismatch.diagnosis for mismatch in judge(OracleReference(concrete), run).mismatches] == kinds

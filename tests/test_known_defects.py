@@ -6,17 +6,20 @@ from pathlib import Path
 import pytest
 from planting import run_planted
 
-from dlconform._catalog.cases import cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._errors import UsageError
-from dlconform._judge.diagnosis import Finding
-from dlconform._known import Situation, read_defects
-from dlconform._parts import part
+from dlconform import fixtures
+from dlconform._cases.cases import cases_of
+from dlconform._known.entry import Situation
+from dlconform._known.reading import read_defects
+from dlconform._model.errors import UsageError
+from dlconform._model.graph import Node
+from dlconform._model.mismatch import Cause, Deviation, Event, Mismatch
+from dlconform._model.remote import Died, Raised
+from dlconform._oracle.registry import SUBJECTS
 
-part("fixtures").load()
+fixtures.load()
 FORMAT_1 = Path(__file__).parent / "data" / "known-defects-format-1.toml"
 TEXT = FORMAT_1.read_text("utf-8")
-FINDING = Finding("wrong-value", "d/dx[3] is 0.33, should be 0.5", "d/dx")
+MISMATCH = Mismatch("wrong-value", "d/dx[3] is 0.33, should be 0.5", "d/dx")
 
 
 def read(tmp_path, content):
@@ -46,7 +49,7 @@ def situation(trait="overhang", rank="rank:4", **changes):
 def test_a_file_is_read_as_people_save_it(tmp_path, content):
     (entry,) = read(tmp_path, content)
     assert (entry.id, entry.backend, entry.summary[:4]) == ("every-key", "torch", "Café")
-    assert entry.explains(situation(), FINDING)
+    assert entry.explains(situation(), MISMATCH)
 
 
 @pytest.mark.parametrize(
@@ -82,11 +85,11 @@ def test_other_encodings_and_repeated_ids_are_refused(tmp_path):
 def test_an_entry_covers_its_own_fault_only():
     (entry,) = read_defects(FORMAT_1, ["torch"])
     assert [entry.affects(version) for version in ("2.13.0+cpu", "2.12.0a0+git1", "2.14.0", "custom")] == [1, 1, 0, 0]
-    assert not entry.explains(situation(), replace(FINDING, diagnosis="zero-gradient"))
-    assert not entry.explains(situation(), replace(FINDING, tensor="output"))
-    assert not entry.explains(situation(target="torch/cpu/eager"), FINDING)
-    assert not entry.explains(situation(trait="training"), FINDING)
-    assert not entry.explains(situation(rank="rank:5"), FINDING)
+    assert not entry.explains(situation(), replace(MISMATCH, diagnosis="zero-gradient"))
+    assert not entry.explains(situation(), replace(MISMATCH, tensor="output"))
+    assert not entry.explains(situation(target="torch/cpu/eager"), MISMATCH)
+    assert not entry.explains(situation(trait="training"), MISMATCH)
+    assert not entry.explains(situation(rank="rank:5"), MISMATCH)
 
 
 def test_in_a_run_defects_are_known_new_or_fixed(tmp_path):
@@ -116,3 +119,38 @@ def test_in_a_run_defects_are_known_new_or_fixed(tmp_path):
     new = run_planted(tmp_path, source, *options, "--op", "Atan,Cosh", base="numpy")
     assert (new.status, [result["known"] for result in new.results]) == (1, [None, None])
     assert "known for versions <1" in new.where(subject="Cosh")[0]["notes"]["resembles"]
+
+
+STEP, MOVE = Event("step:adam", "adam step"), Event("move", "move")
+OFF_BY_ONE = Deviation((0,), 1.0, 2.0, (1.9, 2.1), 10.0, 1, 100)
+
+
+@pytest.mark.parametrize(
+    ("keys", "explained", "other"),
+    [
+        (
+            'error = "TypeError: .*stride"',
+            {"error": Raised("TypeError", "bad stride", "run")},
+            {"statement": "TypeError: stride"},
+        ),
+        (
+            'signals = "SIGSEGV"',
+            {"error": Died("crash", "", "SIGSEGV")},
+            {"error": Died("crash", "", "SIGABRT", "SIGSEGV")},
+        ),
+        ('causes = "state-lost"', {"causes": (Cause("state-lost", ""),)}, {"causes": (Cause("other", "state-lost"),)}),
+        ('layers = "Conv"', {"layer": Node("c1", "Conv", (), ())}, {"layer": Node("c1", "Gemm", (), ())}),
+        ('after = ["step:*", "load|move"]', {"history": (STEP, STEP, MOVE, STEP)}, {"history": (MOVE, STEP)}),
+        ('last = "move"', {"history": (STEP, MOVE)}, {"history": (MOVE, STEP)}),
+        ('last = "build"', {"history": ()}, {}),
+        ('compared = "change"', {"compared": "change"}, {}),
+        ("scale = [0.49, 0.51]", {"scale": 0.5}, {"scale": 2.0}),
+        ("max_share = 0.05", {"deviation": OFF_BY_ONE}, {"deviation": replace(OFF_BY_ONE, wrong=50)}),
+    ],
+)
+def test_an_entry_matches_a_mismatch_by_its_fields(tmp_path, keys, explained, other):
+    (entry,) = read(
+        tmp_path, f'[[defect]]\nid = "a"\nbackend = "torch"\nsummary = "s"\ndiagnosis = "wrong-value"\n{keys}'
+    )
+    assert entry.explains(situation(), replace(MISMATCH, **explained))
+    assert not entry.explains(situation(), replace(MISMATCH, **other))

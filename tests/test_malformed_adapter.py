@@ -6,7 +6,7 @@ from importlib.metadata import EntryPoint
 import pytest
 from support import run
 
-from dlconform._remote import discovery
+from dlconform._backends import discovery
 
 SOUND = """
 from dlconform.adapter import Adapter, Backend, Capability, Executor, Run, Target, bind

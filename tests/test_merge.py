@@ -3,7 +3,7 @@
 import pytest
 from report_samples import command, report, result
 
-from dlconform._errors import UsageError
+from dlconform._model.errors import UsageError
 from dlconform.reports import read, write
 
 RESULTS = [result(size=size) for size in range(8)] + [result("Tan", "fail", known="tan")]

@@ -10,35 +10,36 @@ import pytest
 from onnx_models import parsed, perceptron
 from scipy.special import softmax
 
-from dlconform._catalog.cases import Case
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._errors import UsageError
-from dlconform._judge.expectation import Expectation, Key
-from dlconform._judge.oracle import evaluate
+from dlconform import fixtures
+from dlconform._cases.cases import Case
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.errors import UsageError
+from dlconform._model.mismatch import Key
 from dlconform._onnx import add_models, reading
-from dlconform._parts import part
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS
 from dlconform.catalog import operator, sample
 
-part("fixtures").load()
+fixtures.load()
 
 
 @pytest.fixture
 def load(tmp_path):
-    """The trial of a model, of a file's bytes, or of the file as it is."""
+    """The concrete of a model, of a file's bytes, or of the file as it is."""
 
     def trial_of(model=None, **dims):
         path = tmp_path / "net.onnx"
         if model is not None:
             path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         subject = SUBJECTS[add_models([path], dims)[0]]
-        return Case(subject, subject.samples[0], "float64").trial(0)
+        return Case(subject, subject.samples[0], "float64").concrete(0)
 
     yield trial_of
     SUBJECTS.pop("net.onnx", None)
 
 
-def in_and_out(trial):
-    return next(iter(trial.call.inputs.values())), next(iter(evaluate(trial)[0].values()))
+def in_and_out(concrete):
+    return next(iter(concrete.call.inputs.values())), next(iter(evaluate(concrete)[0].values()))
 
 
 @pytest.mark.parametrize(
@@ -75,38 +76,38 @@ def test_shape_arithmetic_and_masks_are_folded(load):
         kept = Mul(steps, mask)  factors = Cast<to = 1>(kept)  ones = ConstantOfShape<value = float[1] {1}>(shape)
         both = Add(factors, ones)  y = Mul(x, both) }"""
     )
-    trial = load(model, length=4)
-    x, y = in_and_out(trial)
-    assert (trial.graph.ops, x.shape, len(trial.call.wrt)) == (("Mul",), (2, 4), 1)
+    concrete = load(model, length=4)
+    x, y = in_and_out(concrete)
+    assert (concrete.graph.ops, x.shape, len(concrete.call.wrt)) == (("Mul",), (2, 4), 1)
     np.testing.assert_array_equal(y, x * [1, 2, 3, 1])
 
 
 @pytest.mark.parametrize("barred", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
 def test_an_attention_mask_neither_widens_nor_narrows_the_budget(load, barred):
     graph = "(float[4, 3] x) => (float[4, 3] y) { t = Tanh(x) s = Add(t, mask) y = Softmax(s) }"
-    trial = load(parsed(graph, mask=[0, 0, barred])).stored_as("float32")
-    narrowest, *_, widest = Expectation(trial).widening(Key("gradients", *trial.call.wrt))
+    concrete = load(parsed(graph, mask=[0, 0, barred])).stored_as("float32")
+    narrowest, *_, widest = OracleReference(concrete).widening(Key("gradients", *concrete.call.wrt))
     assert narrowest.budget.max() < widest.budget.max() < 1e-4
 
 
 def test_either_slope_is_right_where_a_zero_bias_leaves_values_on_a_kink(load):
     graph = "(float[9, 3] x) => (float[9, 3] y) { r = Relu(x) s = Add(r, bias) y = LeakyRelu<alpha = 0.5>(s) }"
-    trial = load(parsed(graph, bias=[0, 0, 0])).stored_as("float32")
-    (x,), (cotangent,) = trial.call.inputs.values(), trial.call.cotangents.values()
-    *_, widest = Expectation(trial).widening(Key("gradients", *trial.graph.params))
+    concrete = load(parsed(graph, bias=[0, 0, 0])).stored_as("float32")
+    (x,), (cotangent,) = concrete.call.inputs.values(), concrete.call.cotangents.values()
+    *_, widest = OracleReference(concrete).widening(Key("gradients", *concrete.graph.params))
     assert all(widest.admits((cotangent * np.where(x > 0, 1, slope)).sum(0)) for slope in (0.5, 1))
 
 
 def test_weights_are_trained_and_statistics_are_not(load):
     graph = "(float[2, 3] x) => (float[2, 3] y) { y = BatchNormalization(x, ones, zeros, zeros, ones) }"
-    trial = load(parsed(graph, ones=[1, 1, 1], zeros=[0, 0, 0], unused=[1]))
-    assert (len(trial.graph.params), len(trial.graph.buffers), trial.call.training) == (2, 2, False)
-    assert set(trial.call.wrt) == {*trial.graph.inputs, *trial.graph.params}
+    concrete = load(parsed(graph, ones=[1, 1, 1], zeros=[0, 0, 0], unused=[1]))
+    assert (len(concrete.graph.params), len(concrete.graph.buffers), concrete.call.training) == (2, 2, False)
+    assert set(concrete.call.wrt) == {*concrete.graph.inputs, *concrete.graph.params}
 
 
 def test_tokens_cover_their_table(load):
-    trial = load(parsed("(int64[9, 9] x) => (float[9, 9, 2] y) { y = Gather(table, x) }", table=np.ones((5, 2))))
-    assert set(in_and_out(trial)[0].ravel()) == set(range(5))
+    concrete = load(parsed("(int64[9, 9] x) => (float[9, 9, 2] y) { y = Gather(table, x) }", table=np.ones((5, 2))))
+    assert set(in_and_out(concrete)[0].ravel()) == set(range(5))
 
 
 def test_identifiers_are_safe_and_messages_are_the_users(load):

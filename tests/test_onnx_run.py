@@ -11,10 +11,10 @@ import pytest
 from planting import plant
 from support import DLCONFORM, backend, run
 
-from dlconform._judge.oracle import forward
+from dlconform import fixtures
 from dlconform._onnx.importer import convert
 from dlconform._onnx.reading import read
-from dlconform._parts import part
+from dlconform._oracle.evaluation import forward
 
 NAMES = ("residual", "transformer")
 WRONG_TANH = """
@@ -27,7 +27,7 @@ Planted.operators = {**Real.operators, "Tanh": lambda x: torch.tanh(x) + (x - x.
 def test_exports_mean_what_torch_computed_and_pass(tmp_path):
     backend("torch")
     subprocess.run([sys.executable, onnx_models.__file__, tmp_path], check=True, capture_output=True)
-    part("fixtures").load()
+    fixtures.load()
     for name in NAMES:
         example = np.load(tmp_path / f"{name}.npz")
         imported = convert(read(tmp_path / f"{name}.onnx"), {"x": example["x"]})

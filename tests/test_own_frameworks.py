@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from support import lacking
 
-from dlconform._install import interpreter_for
-from dlconform._remote.discovery import load_backend
-from dlconform._remote.process import _link_packages
+from dlconform._backends.discovery import load_backend
+from dlconform._backends.environments import interpreter_for
+from dlconform._backends.process import _link_packages
 
 TESTS = Path(__file__).parent
 EXAMPLES = {

@@ -5,7 +5,7 @@ from own_support import failures, passes
 from support import lacking
 
 from dlconform import check_model
-from dlconform._own import model as checker
+from dlconform._inprocess import model as checker
 
 try:
     import torch
@@ -18,7 +18,7 @@ except ImportError:
 @pytest.fixture(autouse=True)
 def one_device(monkeypatch):
     """Whatever the machine has, and whatever other tests have registered."""
-    monkeypatch.setattr("dlconform.adapters.pytorch.host.TorchHost.devices", lambda host: ["cpu"])
+    monkeypatch.setattr("dlconform.adapters.pytorch.inprocess.TorchInProcess.devices", lambda _: ["cpu"])
     torch.manual_seed(0)
 
 

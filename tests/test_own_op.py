@@ -1,9 +1,12 @@
 """check_op, on PyTorch."""
 
+import collections
+import dataclasses
 import pickle
 import random
 import subprocess
 import sys
+import types
 
 import autograd.numpy as anp
 import numpy as np
@@ -12,7 +15,13 @@ from own_support import diagnoses, failures, passes
 from support import lacking
 
 from dlconform import ConformanceError, check_op
-from dlconform._own import op
+from dlconform._compare.comparison import judge, judge_repeated
+from dlconform._compare.differences.probes import DifferenceReference
+from dlconform._compare.function import ArrayFunction
+from dlconform._compare.numpy_function import NumpyReference
+from dlconform._compare.trusted import TrustedReference
+from dlconform._inprocess import op
+from dlconform._model.call import Run
 
 try:
     import torch
@@ -24,7 +33,7 @@ except ImportError:
 @pytest.fixture(autouse=True)
 def one_device(monkeypatch):
     """Whatever the machine has, and whatever other tests have registered."""
-    monkeypatch.setattr("dlconform.adapters.pytorch.host.TorchHost.devices", lambda host: ["cpu"])
+    monkeypatch.setattr("dlconform.adapters.pytorch.inprocess.TorchInProcess.devices", lambda _: ["cpu"])
 
 
 def normal(*shape):
@@ -117,6 +126,60 @@ def test_awkward_points_give_no_false_alarm(name):
 )
 def test_domains_and_mixed_arguments(function, inputs):
     passes(check_op, function, *inputs)
+
+
+def test_containers_keep_their_type_order_and_paths():
+    @dataclasses.dataclass(frozen=True)
+    class Batch:
+        x: object
+        options: object
+
+    class Named(collections.OrderedDict):
+        pass
+
+    class Row(list):
+        pass
+
+    Pair = collections.namedtuple("Pair", "left right")
+    options = types.MappingProxyType({"axes": [0]})
+    nest = {"z": Batch(normal(2), options), 1: Pair(None, Named(b=normal(2))), "a": Row([normal(2)])}
+
+    def function(nest, frozen):
+        assert list(nest) == ["z", 1, "a"] and nest["z"].options is options
+        assert [type(each) for each in (*nest.values(), nest[1].right)] == [Batch, Pair, Row, Named]
+        return (nest["z"].x * nest[1].right["b"] * nest["a"][0] * frozen["w"]).sort()
+
+    results = passes(check_op, function, nest, types.MappingProxyType({"w": normal(2)}))
+    paths = ["nest['z'].x", "nest[1][1]['b']", "nest['a'][0]", "frozen['w']"]
+    assert [name for name in results if name.startswith("d/d")] == [f"d/d{path}" for path in paths]
+
+
+class Sine(ArrayFunction):
+    def run(self, changes=None, **options):
+        x = (changes or self.values)["x"]
+        return Run({"y": np.sin(x)}, {"x": self.call(**options).cotangents.get("y", 0) * np.cos(x)})
+
+
+@pytest.mark.parametrize(
+    ("make", "field", "name"),
+    [
+        (lambda plain: plain, "gradients", "x"),
+        (DifferenceReference, "gradients", "x"),
+        (lambda plain: NumpyReference(lambda values: {"y": np.sin(values["x"])}, plain), "outputs", "y"),
+    ],
+)
+def test_any_reference_can_judge(make, field, name):
+    plain = TrustedReference(Sine(values={"x": normal(5).numpy()}, wrt=("x",), cotangents={"y": np.ones(5, "f")}))
+    reference, right = make(plain), plain.run
+    wrong = dataclasses.replace(right, **{field: {name: 1.1 * getattr(right, field)[name]}})
+    assert not judge_repeated(reference, [right, right]).mismatches
+    assert [each.diagnosis for each in judge(reference, wrong).mismatches] == ["scaled"]
+    assert [each.diagnosis for each in judge_repeated(reference, [right, wrong]).mismatches] == ["not-repeatable"]
+
+
+def test_one_number_is_scaled_if_it_is_so_nearby_too():
+    [result] = failures(check_op, off_by_a_percent(torch.sin), normal(1)).values()
+    assert result.message.endswith("; it is 1.01 times what it should be, here and nearby")
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -284,5 +347,7 @@ def test_the_error_is_an_assertion_that_crosses_processes():
 
 
 def test_importing_dlconform_loads_nothing():
-    script = "import sys, dlconform; assert not {'numpy', 'torch', 'autograd', 'dlconform._own'} & set(sys.modules)"
+    script = (
+        "import sys, dlconform; assert not {'numpy', 'torch', 'autograd', 'dlconform._inprocess'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)

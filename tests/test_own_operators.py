@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from support import DLCONFORM, backend, run
 
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._errors import UsageError
-from dlconform._parts import part
-from dlconform._run.own_operators import add_operators
+from dlconform import fixtures
+from dlconform._model.errors import UsageError
+from dlconform._oracle.registry import SUBJECTS
+from dlconform._pytest.own_operators import add_operators
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "own-operator"
 ON_TORCH = ("--op", "snake", "--target", "torch/cpu/eager")
@@ -75,7 +75,7 @@ print(sorted({{"torch", "mxnet", "tensorflow", "jax"}} & set(sys.modules)))"""
 
 @pytest.fixture
 def catalog(monkeypatch):
-    part("fixtures").load()
+    fixtures.load()
     monkeypatch.setattr(sys, "path", list(sys.path))
     before = set(SUBJECTS)
     yield

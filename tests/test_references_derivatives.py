@@ -7,13 +7,14 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 
-from dlconform._catalog import operator, real, sample
-from dlconform._catalog.cases import Case, cases_of, direction, generator
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._judge.oracle import evaluate
-from dlconform._parts import part
+from dlconform import fixtures
+from dlconform._cases.cases import Case, cases_of, direction, generator
+from dlconform._model.inputs import real
+from dlconform._model.samples import sample
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS, operator
 
-part("fixtures").load()
+fixtures.load()
 OPERATORS = [name for name, subject in SUBJECTS.items() if subject.kind == "operator"]
 
 LARGEST_SAMPLE = 3000
@@ -77,24 +78,26 @@ def compare(claimed, samples_at):
 
 def verdicts(case):
     """On the gradient, the forward derivative and the second derivative, along one random direction."""
-    trial = case.trial(0)
-    call, leaves, rng = trial.call, trial.leaves, generator(case.id)
+    concrete = case.concrete(0)
+    call, leaves, rng = concrete.call, concrete.leaves, generator(case.id)
     if not (call.wrt and call.cotangents):
         return {}
     along = {name: case.blueprint.leaves[name].domain.tangent(direction(rng, leaves[name].shape)) for name in call.wrt}
-    moved = {0.0: evaluate(trial)}
+    moved = {0.0: evaluate(concrete)}
 
     def sampled(pick):
         def samples_at(step):
             offsets = [count * step for count in range(-2, 3)]
             for offset in set(offsets) - set(moved):
-                moved[offset] = evaluate(trial, leaves | {name: leaves[name] + offset * along[name] for name in along})
+                moved[offset] = evaluate(
+                    concrete, leaves | {name: leaves[name] + offset * along[name] for name in along}
+                )
             return [pick(*moved[offset]) for offset in offsets]
 
         return samples_at
 
     def derivative(method):
-        return evaluate(replace(trial, call=replace(call, tangents=along), method=method))[1]
+        return evaluate(replace(concrete, call=replace(call, tangents=along), method=method))[1]
 
     outputs = list(call.cotangents)
     seen = np.isfinite(flat(moved[0.0][0], outputs))  # a mask may put -inf into an output

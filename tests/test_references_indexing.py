@@ -6,11 +6,11 @@ import autograd
 import numpy as np
 import pytest
 
-from dlconform._catalog.cases import cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._interface import Run
-from dlconform._judge.expectation import Expectation
-from dlconform._judge.verdict import judge
+from dlconform._cases.cases import cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.call import Run
+from dlconform._oracle.registry import SUBJECTS
 from dlconform.fixtures import load
 from dlconform.fixtures.ops import indexing
 
@@ -62,12 +62,12 @@ def test_a_bag_that_is_empty_or_all_padding_is_zero(mode, expected):
 def test_a_saturated_slope_may_round_before_large_inputs_scale_it(slope, conforms):
     load()
     (case,) = (each for each in cases_of(SUBJECTS["LinearActivation"]) if each.id.endswith("op=Tanh)/float32/large"))
-    trial = case.trial(0)
+    concrete = case.concrete(0)
     # tanh has a slope of 5e-7 here.
     x, w, b = np.full((3, 4), 120.0), np.full((5, 4), 0.0165), np.zeros(5)
     inputs = {"x": x.astype("f4"), "w": w.astype("f4"), "b": b.astype("f4")}
-    trial = replace(trial, call=replace(trial.call, inputs=inputs, wrt=("w",)))
-    ((name, cotangent),) = trial.call.cotangents.items()
+    concrete = replace(concrete, call=replace(concrete.call, inputs=inputs, wrt=("w",)))
+    ((name, cotangent),) = concrete.call.cotangents.items()
     y = np.tanh(inputs["x"] @ inputs["w"].T)
     gradient = cotangent.T @ inputs["x"] * np.float32(slope)
-    assert (not judge(Expectation(trial), Run({name: y}, {"w": gradient}, inputs)).findings) == conforms
+    assert (not judge(OracleReference(concrete), Run({name: y}, {"w": gradient}, inputs)).mismatches) == conforms

@@ -7,9 +7,11 @@ import pytest
 from autograd import grad
 from support import backend
 
-from dlconform._catalog import Builder, real
-from dlconform._judge.bounds import Bounds
-from dlconform._remote.pool import Pool
+from dlconform._backends.pool import BackendPool
+from dlconform._backends.target import BackendTarget
+from dlconform._cases.builder import Builder
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.inputs import real
 from dlconform.adapter import Call
 from dlconform.fixtures.ops.attention import attention
 from dlconform.fixtures.ops.cross_entropy import softmax_cross_entropy_loss
@@ -45,9 +47,9 @@ def test_each_custom_operator_gives_391_and_reaches_all_three_inputs(name):
     found, inputs, net = backend(name), lost_leaf_example(), Builder()
     output = net.SeparableConvolution(*(net.input(key, real(*value.shape)) for key, value in inputs.items()))
     call = Call(inputs, {output: np.full((1, 1, 1, 1), 4.0)}, tuple(inputs))
-    target, pool = found.targets[0], Pool()
+    target, pool = found.targets[0], BackendPool(300)
     try:
-        process = pool.process(found, target)
+        process = pool.process(BackendTarget(found, target))
         run, _ = process.request("execute", net.finish(output).graph, {}, target, "run", call, timeout=300)
     finally:
         pool.close()
@@ -87,6 +89,6 @@ def test_a_short_sequence_ends_at_its_own_length_in_both_directions():
 
 
 def test_an_infinite_mask_that_is_intact_is_admitted():
-    bounds = Bounds.exactly(np.array([0.0, -np.inf]))
+    bounds = Tolerance.exactly(np.array([0.0, -np.inf]))
     assert bounds.admits(np.array([0.0, -np.inf]))
     assert not bounds.admits(np.array([0.0, np.inf]))

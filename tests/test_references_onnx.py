@@ -10,13 +10,13 @@ import onnx
 import onnx.backend.test.case.node
 import pytest
 
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._judge.oracle import forward
+from dlconform import fixtures
 from dlconform._onnx.importer import convert
 from dlconform._onnx.survey import SYNONYMS, is_floating, is_standard
-from dlconform._parts import part
+from dlconform._oracle.evaluation import forward
+from dlconform._oracle.registry import SUBJECTS
 
-part("fixtures").load()
+fixtures.load()
 IN_ONNX = [name for name, subject in SUBJECTS.items() if subject.kind == "operator" and onnx.defs.has(name)]
 
 # These operators' further outputs (masks, indices, statistics) carry no gradient, and the catalog has only the first.

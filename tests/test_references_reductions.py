@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import scipy.special
 
-from dlconform._catalog.cases import cases_of
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._interface import Run
-from dlconform._judge.expectation import Expectation
-from dlconform._judge.verdict import judge
+from dlconform._cases.cases import cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.call import Run
+from dlconform._oracle.registry import SUBJECTS
 from dlconform.fixtures.ops import cumulative, linalg, ordering, reductions
 
 
@@ -52,17 +52,19 @@ def test_weighted_log_sum_exp_is_scipys():
     [([1, 0, 0], True), ([0, 1, 0], True), ([0, 0, 1], True), ([1 / 3] * 3, True), ([1, 1, 0], False)],
 )
 def test_any_tied_element_may_take_a_medians_gradient(shares, right):
-    trial = next(case for case in cases_of(SUBJECTS["Median"]) if case.id == "Median(x=5,axis=0)/float32").trial(0)
-    (output,) = trial.graph.outputs
+    concrete = next(case for case in cases_of(SUBJECTS["Median"]) if case.id == "Median(x=5,axis=0)/float32").concrete(
+        0
+    )
+    (output,) = concrete.graph.outputs
     one = np.ones(1, np.float32)
-    call = replace(trial.call, inputs={"x": np.float32([1, 1, 1, 0, 2])}, cotangents={output: one})
+    call = replace(concrete.call, inputs={"x": np.float32([1, 1, 1, 0, 2])}, cotangents={output: one})
     run = Run({output: one}, {"x": np.float32([*shares, 0, 0])}, {})
-    assert (not judge(Expectation(replace(trial, call=call)), run).findings) == right
+    assert (not judge(OracleReference(replace(concrete, call=call)), run).mismatches) == right
 
 
 def test_tangents_of_a_symmetric_matrix_are_symmetric():
     case = next(case for case in cases_of(SUBJECTS["Cholesky"]) if case.variant.name == "forward-mode")
-    tangent = case.trial(0).call.tangents["a"]
+    tangent = case.concrete(0).call.tangents["a"]
     assert tangent.all()
     np.testing.assert_array_equal(tangent, tangent.swapaxes(-1, -2))
 
@@ -70,7 +72,7 @@ def test_tangents_of_a_symmetric_matrix_are_symmetric():
 @pytest.mark.parametrize(("slope", "right"), [(1, True), (0, True), (-1, True), (2, False)])
 def test_the_zeros_of_an_l1_norm_owe_no_total(slope, right):
     cases = cases_of(SUBJECTS["ReduceL1"])
-    trial = next(case for case in cases if case.id == "ReduceL1(x=2x3,keepdims=0)/float32/blank").trial(0)
-    ((output, cotangent),) = trial.call.cotangents.items()
+    concrete = next(case for case in cases if case.id == "ReduceL1(x=2x3,keepdims=0)/float32/blank").concrete(0)
+    ((output, cotangent),) = concrete.call.cotangents.items()
     run = Run({output: np.zeros((), np.float32)}, {"x": np.full((2, 3), slope * cotangent, np.float32)}, {})
-    assert (not judge(Expectation(trial), run).findings) == right
+    assert (not judge(OracleReference(concrete), run).mismatches) == right

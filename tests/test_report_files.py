@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from report_samples import report, result
 
-from dlconform._errors import UsageError
+from dlconform._model.errors import UsageError
 from dlconform.reports import read, write
 
 FROZEN = Path(__file__).parent / "data" / "results-schema-1.json"
@@ -80,14 +80,16 @@ BAD_FILES = {
     "not a dlconform results file: it has": b"[1]",
     "nested too deeply": b"[" * 200_000,
     "schema 2, newer": edited(lambda data: data.update(schema=2)),
-    "results is missing": edited(lambda data: data.pop("results")),
-    "results[1].id is missing": edited(lambda data: data["results"][1].pop("id")),
-    "results[0].ops[0] should be text, not 3": edited(lambda data: data["results"][0].update(ops=[3])),
-    "results[0].outcome is 'ok'": edited(lambda data: data["results"][0].update(outcome="ok")),
+    "missing required field `results`": edited(lambda data: data.pop("results")),
+    "missing required field `id` - at `$.results[1]`": edited(lambda data: data["results"][1].pop("id")),
+    "Expected `str`, got `int` - at `$.results[0].ops[0]`": edited(lambda data: data["results"][0].update(ops=[3])),
+    "'ok' - at `$.results[0].outcome`": edited(lambda data: data["results"][0].update(outcome="ok")),
     "holds NaN": edited(lambda data: data["results"][0].update(seconds=float("nan"))),
-    "seconds is too large": edited(lambda data: data["environment"].update(seconds=10**400)),
+    "out of range - at `$.environment.seconds`": edited(lambda data: data["environment"].update(seconds=10**400)),
     "shard is [3, 2]": edited(lambda data: data["environment"].update(shard=[3, 2])),
-    "backends.x should be an object": edited(lambda data: data["environment"].update(backends={"x": 1})),
+    "Expected `object`, got `int` - at `$.environment.backends": edited(
+        lambda data: data["environment"].update(backends={"x": 1})
+    ),
 }
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from support import backend
 
-from dlconform._known import read_defects
-from dlconform._parts import part
-from dlconform._remote.discovery import load_backend, registered
+from dlconform import fixtures
+from dlconform._backends.discovery import load_backend, registered
+from dlconform._known.reading import read_defects
 
 ROOT = Path(__file__).parent.parent
 FILES = {name: path for name in registered() if (path := load_backend(name).known_defects) and path.exists()}
@@ -46,7 +46,7 @@ def entries(name):
 
 @pytest.mark.parametrize("name", FILES)
 def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
-    part("fixtures").load()
+    fixtures.load()
     allowed = {*sys.stdlib_module_names, "numpy", *FRAMEWORKS.get(name, {name})}
     for defect in read_defects(FILES[name], [name], name):
         nodes = list(ast.walk(ast.parse(defect.script)))
@@ -61,7 +61,7 @@ def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
 @pytest.mark.parametrize("name", [name for name in FILES if name != "eddl"])  # no registry has EDDL
 def test_the_scripts_show_their_defects(name, tmp_path):
     found = backend(name)
-    part("fixtures").load()
+    fixtures.load()
     current = {each.id for each in read_defects(FILES[name], [name], name) if each.affects(found.version)}
     scripts = sorted({str(FILES[name].parent / entry["script"]) for entry in entries(name) if entry["id"] in current})
     if not scripts:

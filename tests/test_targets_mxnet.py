@@ -9,7 +9,7 @@ import pytest
 
 import dlconform
 import dlconform.adapters
-from dlconform._install import interpreter_for
+from dlconform._backends.environments import interpreter_for
 from dlconform.adapters.mxnet import BACKEND
 
 SCRIPT = """
@@ -61,7 +61,7 @@ def test_proofs_tell_honest_runs_from_fall_backs(tmp_path, switch, no_mkldnn):
         pytest.skip(f"MXNet is not installed: {BACKEND.cure}")
     package = tmp_path / "dlconform"
     package.mkdir()
-    for source in [*Path(dlconform.__file__).parent.glob("*.py"), Path(dlconform.adapters.__file__).parent]:
+    for source in [*Path(dlconform.__file__).parent.iterdir(), Path(dlconform.adapters.__file__).parent]:
         (package / source.name).symlink_to(source)
     environment = {**os.environ, "MXNET_MKLDNN_ENABLED": switch, "CUDA_VISIBLE_DEVICES": ""}
 

@@ -7,7 +7,7 @@ import numpy as np
 import pynvml
 import pytest
 
-from dlconform import _machine
+from dlconform._backends import machine
 from dlconform.suites._gauges import HEAP, IN_USE, find_leak
 from dlconform.suites._sequences import draw_actions, shrink
 
@@ -56,7 +56,7 @@ def test_noise_of_a_mebibyte_a_reading_is_no_leak():
 @pytest.mark.parametrize(("pid", "own"), [(7, 30), (8, None)])
 def test_the_drivers_count_is_per_process_only_if_the_driver_knows_it(monkeypatch, pid, own):
     processes = [SimpleNamespace(pid=7, usedGpuMemory=15), SimpleNamespace(pid=9, usedGpuMemory=4)]
-    monkeypatch.setattr(_machine, "nvml", lambda: contextlib.nullcontext(["first", "second"]))
+    monkeypatch.setattr(machine, "nvml", lambda: contextlib.nullcontext(["first", "second"]))
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda _: SimpleNamespace(used=20))
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: processes)
-    assert _machine.driver_usage(pid) == (own, 40)
+    assert machine.driver_usage(pid) == (own, 40)

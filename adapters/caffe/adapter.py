@@ -5,8 +5,7 @@ from __future__ import annotations
 import caffe
 import numpy as np
 
-from dlconform._table import gather_tables
-from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Reach, Route, Target
+from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Reach, Route, Target, gather_tables
 
 from . import devices
 from .executor import CaffeExecutor

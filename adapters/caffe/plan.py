@@ -6,9 +6,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Iterator, Mapping, Sequence
 
-from dlconform._graph import Shape
-from dlconform._table import bind_node
-from dlconform.adapter import Graph, Table, require
+from dlconform.adapter import Graph, Shape, Table, bind_node, require
 
 # These abort if asked for their indices' gradient, as force_backward does.
 _INDEXING_LAYERS = ("Embed", "BatchReindex")

@@ -6,7 +6,7 @@ from dlconform.adapter import Backend, Recipe
 
 BACKEND = Backend(
     adapter="dlconform.adapters.jax.adapter:JaxAdapter",
-    _host=f"{__name__}.host:JaxHost",
+    _inprocess=f"{__name__}.inprocess:JaxInProcess",
     _packages=("jax", "jaxlib"),
     cure="pip install jax optax",
     known_defects=Path(__file__).with_name("known_defects.toml"),

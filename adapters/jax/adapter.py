@@ -6,8 +6,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from dlconform._table import gather_tables
-from dlconform.adapter import Adapter, Array, Executor, Graph, Memory, Target
+from dlconform.adapter import Adapter, Array, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import JaxExecutor
 from .refusals import REFUSALS

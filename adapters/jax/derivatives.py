@@ -10,7 +10,7 @@ from typing import Callable, Tuple
 
 import jax
 
-from dlconform._table import Program
+from dlconform.adapter import Program
 
 from .tensors import Tensors
 

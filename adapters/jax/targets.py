@@ -7,8 +7,7 @@ from typing import Any
 
 import jax
 
-from dlconform._interface import DTYPES
-from dlconform.adapter import Capability, Cost, Reach, Route, Target
+from dlconform.adapter import DTYPES, Capability, Cost, Reach, Route, Target
 
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary"
 ROUTES = (

@@ -6,7 +6,7 @@ from dlconform.adapter import Backend, Recipe
 
 BACKEND = Backend(
     adapter="dlconform.adapters.mxnet.adapter:MXNetAdapter",
-    _host=f"{__name__}.host:MXNetHost",
+    _inprocess=f"{__name__}.inprocess:MXNetInProcess",
     _packages=("mxnet",),
     cure="dlconform install mxnet",
     known_defects=Path(__file__).with_name("known_defects.toml"),
@@ -22,8 +22,8 @@ BACKEND = Backend(
         module="mxnet",
         # MXNet fails to import on NumPy 1.24, and no earlier NumPy exists for Python 3.12.
         pythons=("3.11", "3.10", "3.9", "3.8"),
-        # The last three let `check_op` and `check_model` run there too.
-        pip=("mxnet==1.9.1", "numpy==1.23.5", "autograd", "ml_dtypes", "psutil"),
+        # Those after NumPy let `check_op` and `check_model` run there too.
+        pip=("mxnet==1.9.1", "numpy==1.23.5", "autograd", "ml_dtypes", "optree", "platformdirs", "psutil"),
         platforms=("linux-x86_64", "darwin-x86_64"),
     ),
 )

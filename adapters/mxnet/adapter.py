@@ -5,8 +5,7 @@ from __future__ import annotations
 import mxnet as mx
 import numpy as np
 
-from dlconform._table import gather_tables
-from dlconform.adapter import Adapter, Array, Executor, Graph, Target, require
+from dlconform.adapter import Adapter, Array, Executor, Graph, Target, gather_tables, require
 
 from .executor import ImperativeExecutor
 from .model import GluonExecutor

@@ -7,8 +7,7 @@ from typing import Any
 import mxnet as mx
 from mxnet import gluon
 
-from dlconform._table import bind_node
-from dlconform.adapter import Array, Graph, Node, Table
+from dlconform.adapter import Array, Graph, Node, Table, bind_node
 
 
 def make_parameters(graph: Graph, values: dict[str, Array]) -> dict[str, Any]:

@@ -8,8 +8,7 @@ from typing import Any
 
 import mxnet as mx
 
-from dlconform._table import bind_node
-from dlconform.adapter import Array, Call, Executor, Graph, Run, Table, Target
+from dlconform.adapter import Array, Call, Executor, Graph, Run, Table, Target, bind_node
 
 from .proofs import prove_context
 from .targets import find_context

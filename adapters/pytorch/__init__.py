@@ -6,7 +6,7 @@ from dlconform.adapter import Backend
 
 BACKEND = Backend(
     adapter="dlconform.adapters.pytorch.adapter:TorchAdapter",
-    _host=f"{__name__}.host:TorchHost",
+    _inprocess=f"{__name__}.inprocess:TorchInProcess",
     _packages=("torch",),
     cure="pip install torch",
     known_defects=Path(__file__).with_name("known_defects.toml"),

@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from dlconform._table import gather_tables
-from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target
+from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import FunctionExecutor
 from .refusals import REFUSALS

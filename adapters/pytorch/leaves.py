@@ -6,7 +6,7 @@ from typing import Any, Iterable
 
 import torch
 
-from dlconform._own.host import Cause
+from dlconform._model.mismatch import Cause
 
 from .tensors import Tensor
 
@@ -28,7 +28,7 @@ def sources(nodes: Iterable[Any]) -> list[Tensor]:
 
 
 def lost_leaf(tensor: Tensor, parameters_count: bool = False) -> Cause | None:
-    """What an earlier network computed is no leaf either, but nobody expects its `.grad`."""
+    """Why a marked tensor gets no `.grad`. None for another model's output, whose `.grad` nobody expects."""
     if tensor.is_leaf or tensor.retains_grad:
         return None
     origins = sources(nodes_behind([tensor]))

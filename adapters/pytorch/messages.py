@@ -6,7 +6,7 @@ import io
 from multiprocessing.connection import Connection
 from typing import Any
 
-from dlconform._remote.wire import decode, encode
+from dlconform.adapter import decode, encode
 
 
 def send(connection: Connection, message: Any) -> None:

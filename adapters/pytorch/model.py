@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from dlconform._table import bind_node
-from dlconform.adapter import Graph, Node, Table
+from dlconform.adapter import Graph, Node, Table, bind_node
 
 from .tensors import Tensor, Tensors
 

@@ -22,7 +22,7 @@ _RESETS_BETWEEN_CACHE_CLEARS = 32
 def prove_placement(tensors: Tensors, device: torch.device) -> None:
     for name, tensor in tensors.items():
         if tensor is not None and (tensor.device.type, tensor.device.index or 0) != (device.type, device.index or 0):
-            raise FellBack(f"{name} is on {tensor.device}, not on {device}")
+            raise FellBack(f"{name} is on {tensor.device}, not on {device}", "device")
 
 
 @contextlib.contextmanager
@@ -154,10 +154,8 @@ class Inductor(Eager):
             clear_caches()
 
 
+# Any other mode calls PyTorch as eager mode does.
 MODES: dict[str, type[Eager]] = {
-    "eager": Eager,
-    "tf32": Eager,
-    "ddp": Eager,
     "no-onednn": NoOneDnn,
     "scalar": Scalar,
     "channels-last": ChannelsLast,

@@ -13,9 +13,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from dlconform._remote.implementations import own_operators
-from dlconform._table import gather_tables
-from dlconform.adapter import Call, FellBack, Optimizer, Target
+from dlconform.adapter import Call, FellBack, Optimizer, Target, gather_tables, own_operators
 
 from .messages import receive, send
 from .modes import Forward

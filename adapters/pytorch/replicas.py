@@ -20,11 +20,10 @@ from .messages import receive, send
 from .rank import GRACE_SECONDS, Rank, join_group, serve
 from .routes import EVERY_RANK
 
-# In a failure's standalone script, this code is part of the main file.
 _SECOND_RANK = """
-import importlib, json, os, runpy, sys
-sys.path[:], module, file, function, arguments = json.loads(sys.argv[1])
-(runpy.run_path(file) if module == "__main__" else vars(importlib.import_module(module)))[function](*arguments)
+import importlib, json, os, sys
+sys.path[:], module, function, arguments = json.loads(sys.argv[1])
+getattr(importlib.import_module(module), function)(*arguments)
 os._exit(0)  # an orderly exit would wait for collectives that the first rank never joins
 """
 
@@ -39,7 +38,7 @@ class Ranks:
         store = os.path.join(self._folder.name, "store")
         self._connection, theirs = multiprocessing.Pipe()
         arguments = [theirs.fileno(), "cpu" if device == "cpu" else "cuda:1", store]
-        plan = json.dumps([sys.path, serve.__module__, os.path.abspath(__file__), serve.__name__, arguments])
+        plan = json.dumps([sys.path, serve.__module__, serve.__name__, arguments])
         with theirs:
             self.child = subprocess.Popen(
                 [sys.executable, "-c", _SECOND_RANK, plan],

@@ -10,8 +10,7 @@ from dataclasses import replace
 
 import torch
 
-from dlconform._interface import DTYPES
-from dlconform.adapter import Capability, Cost, Target
+from dlconform.adapter import DTYPES, Capability, Cost, Target
 
 from .routes import DDP_ROUTES, ROUTES
 

@@ -6,7 +6,7 @@ from dlconform.adapter import Backend, Recipe
 
 BACKEND = Backend(
     adapter=f"{__name__}.adapter:TensorFlowAdapter",
-    _host=f"{__name__}.host:TensorFlowHost",
+    _inprocess=f"{__name__}.inprocess:TensorFlowInProcess",
     _packages=("tensorflow", "keras"),
     cure="pip install tensorflow",
     known_defects=Path(__file__).with_name("known_defects.toml"),

@@ -5,11 +5,10 @@ from __future__ import annotations
 import keras
 import tensorflow as tf
 
-from dlconform._table import gather_tables
-from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target
+from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import GraphExecutor
-from .models import ModelExecutor
+from .model import ModelExecutor
 from .refusals import REFUSALS
 from .replicas import MirroredExecutor
 from .targets import configure_devices, discover_modes

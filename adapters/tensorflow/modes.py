@@ -80,9 +80,11 @@ class Mode:
         if product is not None:
             rounded = product.numpy()[0, 0] != _FINE_VALUE
             if rounded and not self.target.arithmetic:
-                raise FellBack("a float32 matrix product was computed in a coarser format")
+                raise FellBack("a float32 matrix product was computed in a coarser format", "arithmetic")
             if self.target.arithmetic and not rounded:
-                raise FellBack(f"a matrix product was computed in float32, not in {self.target.arithmetic}")
+                raise FellBack(
+                    f"a matrix product was computed in float32, not in {self.target.arithmetic}", "arithmetic"
+                )
 
 
 def onednn_has_bfloat16() -> bool:

@@ -7,8 +7,7 @@ from typing import Any, Callable, Mapping
 import keras
 import tensorflow as tf
 
-from dlconform._table import bind_node
-from dlconform.adapter import Array, Graph, Node, Table, require
+from dlconform.adapter import Array, Graph, Node, Table, bind_node, require
 
 from .tensors import Tensors, in_dtype
 

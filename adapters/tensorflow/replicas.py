@@ -11,7 +11,7 @@ import tensorflow as tf
 from dlconform.adapter import Array, Call, FellBack, Graph, Optimizer, Run, Table, require
 
 from . import derivatives
-from .models import ModelExecutor
+from .model import ModelExecutor
 from .modes import Mode
 from .tensors import Tensors, in_dtype, prove_placement, to_arrays, to_tensors
 

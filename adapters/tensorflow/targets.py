@@ -8,8 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dlconform._interface import DTYPES
-from dlconform.adapter import Capability, Cost, Target
+from dlconform.adapter import DTYPES, Capability, Cost, Target
 
 from .modes import Mode, onednn_has_bfloat16
 from .routes import ROUTES

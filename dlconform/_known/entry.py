@@ -10,9 +10,11 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from dlconform._catalog.cases import Case
-from dlconform._catalog.samples import frozen
-from dlconform._judge.diagnosis import Finding
+from dlconform._cases.cases import Case
+from dlconform._compare.wording import sentence
+from dlconform._model.mismatch import Mismatch
+from dlconform._model.remote import Died
+from dlconform._model.samples import frozen
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,16 @@ class Condition:
     traits: tuple[str, ...] = ()
     """All of these must match."""
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    causes: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    """All of these must match events in the model's history, in this order. `a|b` stands for either."""
+    last: tuple[str, ...] = ()
+    compared: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+    scale: tuple[float, float] | None = None
+    max_share: float = 1.0
+    error: str = ""
     message: str = ""
 
     def covers(self, where: Situation) -> bool:
@@ -59,11 +71,24 @@ class Condition:
     def has_ops(self, case: Case) -> bool:
         return _matches(self.ops, [case.subject.name, *case.blueprint.graph.ops])
 
-    def explains(self, finding: Finding) -> bool:
+    def explains(self, mismatch: Mismatch) -> bool:
+        layer, error, events = mismatch.layer, mismatch.error, [event.name for event in mismatch.history or ()]
+        remaining = iter(events)
         return (
-            _matches(self.diagnosis, [finding.diagnosis])
-            and _matches(self.tensors, [finding.tensor])
-            and re.search(self.message, finding.message, re.IGNORECASE) is not None
+            _matches(self.diagnosis, [mismatch.diagnosis])
+            and _matches(self.tensors, [mismatch.tensor])
+            and _matches(self.causes, [cause.name for cause in mismatch.causes])
+            and _matches(self.layers, [layer.name, layer.op] if layer else [])
+            and all(any(_matches(tuple(pattern.split("|")), [event]) for event in remaining) for pattern in self.after)
+            and _matches(self.last, ["build", *events][-1:] if mismatch.history is not None else [])
+            and _matches(self.compared, [mismatch.compared])
+            and _matches(self.signals, [error.signal] if isinstance(error, Died) else [])
+            and (
+                self.scale is None or (mismatch.scale is not None and self.scale[0] <= mismatch.scale <= self.scale[1])
+            )
+            and (mismatch.deviation.share if mismatch.deviation else 1.0) <= self.max_share
+            and (not self.error or _found(self.error, error.stderr if isinstance(error, Died) else str(error or "")))
+            and (not self.message or _found(self.message, sentence(mismatch)))
         )
 
     def _has_attrs(self, case: Case) -> bool:
@@ -97,14 +122,18 @@ class KnownDefect:
     def covers(self, where: Situation) -> bool:
         return self.condition.covers(where) and any(other.covers(where) for other in self.when)
 
-    def explains(self, where: Situation, finding: Finding) -> bool:
-        conditions_hold = (other.explains(finding) and other.covers(where) for other in self.when)
-        return self.condition.explains(finding) and self.condition.covers(where) and any(conditions_hold)
+    def explains(self, where: Situation, mismatch: Mismatch) -> bool:
+        conditions_hold = (other.explains(mismatch) and other.covers(where) for other in self.when)
+        return self.condition.explains(mismatch) and self.condition.covers(where) and any(conditions_hold)
 
 
 def _matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
     folded = (name.casefold() for name in names)
     return not patterns or any(name == each or fnmatchcase(name, each) for name in folded for each in patterns)
+
+
+def _found(pattern: str, text: str) -> bool:
+    return re.search(pattern, text, re.IGNORECASE) is not None
 
 
 def _folded(attrs: Mapping[str, Any]) -> dict[str, Any]:

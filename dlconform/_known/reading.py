@@ -11,11 +11,11 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._errors import UsageError, match_name, unknown_name
-from dlconform._interface import DTYPES
 from dlconform._known.entry import Condition, KnownDefect
-from dlconform._results import DIAGNOSES, SUITES
+from dlconform._model.dtypes import DTYPES
+from dlconform._model.errors import UsageError, match_name, unknown_name
+from dlconform._model.result import DIAGNOSES, SUITES
+from dlconform._oracle.registry import SUBJECTS
 
 FORMAT = 1
 _CONDITIONS = tuple(each.name for each in fields(Condition))
@@ -149,8 +149,18 @@ def _condition(table: dict[str, Any], place: _Place) -> Condition:
                 if not isinstance(value, dict):
                     raise UsageError("attrs must be a table, such as { ceil_mode = 1 }")
                 values[key] = {name.casefold(): wanted for name, wanted in value.items()}
-            elif key == "message":
-                values[key] = _pattern(_string(key, value))
+            elif key in ("error", "message"):
+                values[key] = _pattern(key, _string(key, value))
+            elif key == "scale":
+                if not (
+                    isinstance(value, list) and len(value) == 2 and _number(key, value[0]) <= _number(key, value[1])
+                ):
+                    raise UsageError("scale must be the lowest and the highest factor, such as [0.49, 0.51]")
+                values[key] = tuple(value)
+            elif key.startswith("max_"):
+                if not _number(key, value) > 0:
+                    raise UsageError(f"{key} must be above 0")
+                values[key] = value
             else:
                 names = [_string(key, name).strip() for name in (value if isinstance(value, list) else [value])]
                 if not names:
@@ -168,11 +178,17 @@ def _string(key: str, value: Any) -> str:
     return value
 
 
-def _pattern(text: str) -> str:
+def _number(key: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise UsageError(f"{key} takes numbers, without quotes, not {value!r}")
+    return value
+
+
+def _pattern(key: str, text: str) -> str:
     try:
         return re.compile(text).pattern
     except re.error as error:
-        raise UsageError(f"message is not a regular expression: {error}") from None
+        raise UsageError(f"{key} is not a regular expression: {error}") from None
 
 
 def _specifier(text: str) -> str:

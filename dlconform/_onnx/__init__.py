@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dlconform._errors import UsageError, unknown_name
+from dlconform._model.errors import UsageError, unknown_name
 
 
 def add_models(paths: Sequence[Path], dims: Mapping[str, int]) -> tuple[str, ...]:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dlconform._catalog.builder import Blueprint, make_node
-from dlconform._catalog.inputs import Domain, Input
-from dlconform._graph import Array, Graph, Node
-from dlconform._judge.oracle import forward
+from dlconform._cases.builder import Blueprint, make_node
+from dlconform._model.graph import Array, Graph, Node
+from dlconform._model.inputs import Domain, Input
+from dlconform._oracle.evaluation import forward
 
 
 class Source(enum.IntEnum):

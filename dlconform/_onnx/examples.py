@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dlconform._catalog.cases import generator
-from dlconform._catalog.inputs import Input, between, real
-from dlconform._errors import UsageError
-from dlconform._graph import Array, Shape
+from dlconform._cases.cases import generator
+from dlconform._model.errors import UsageError
+from dlconform._model.graph import Array, Shape
+from dlconform._model.inputs import Input, between, real
 from dlconform._onnx.survey import inputs_of, is_floating
 
 FIRST_AXIS, OTHER_AXES = 2, 16

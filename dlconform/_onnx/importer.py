@@ -10,16 +10,16 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from dlconform._catalog.builder import Blueprint
-from dlconform._catalog.cases import generator
-from dlconform._catalog.inputs import Input
-from dlconform._catalog.registry import Subject
-from dlconform._errors import UsageError
-from dlconform._graph import Array
+from dlconform._cases.builder import Blueprint
+from dlconform._cases.cases import generator
+from dlconform._model.errors import UsageError
+from dlconform._model.graph import Array
+from dlconform._model.inputs import Input
 from dlconform._onnx.draft import Draft, Source, Value
 from dlconform._onnx.examples import MOST_ELEMENTS
 from dlconform._onnx.rewrites import Use, translate
 from dlconform._onnx.survey import DESCRIBING, inputs_of, is_standard, needed_nodes, opset_of, subject_of
+from dlconform._oracle.registry import Subject
 
 _LARGEST_SETTING = 1024
 # Past this, a stored tensor is an attention mask and no weight.

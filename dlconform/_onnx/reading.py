@@ -10,7 +10,7 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from dlconform._errors import UsageError
+from dlconform._model.errors import UsageError
 from dlconform._onnx.survey import lacking, opset_of, printable
 
 # The oracle holds about a dozen float64 copies of the weights.

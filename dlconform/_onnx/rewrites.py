@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dlconform._catalog.registry import SUBJECTS
-from dlconform._errors import UsageError
+from dlconform._model.errors import UsageError
 from dlconform._onnx.draft import Draft, Source, Value
+from dlconform._oracle.registry import SUBJECTS
 
 
 @dataclass

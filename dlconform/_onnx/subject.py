@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dlconform._catalog.builder import Builder
-from dlconform._catalog.registry import SUBJECTS, Subject
-from dlconform._catalog.samples import in_inference, sample
-from dlconform._errors import UsageError
+from dlconform._cases.builder import Builder
+from dlconform._model.errors import UsageError
+from dlconform._model.samples import in_inference, sample
 from dlconform._onnx import examples
 from dlconform._onnx.importer import Imported, convert
 from dlconform._onnx.survey import printable
+from dlconform._oracle.registry import SUBJECTS, Subject
 
 
 def register(name: str, model: Any, dims: Mapping[str, int]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx
 
-from dlconform._catalog.registry import SUBJECTS, Subject
+from dlconform._oracle.registry import SUBJECTS, Subject
 
 # These say nothing that changes with the values of sound inputs. Exporters guard a softmax with IsNaN.
 DESCRIBING = frozenset({"Shape", "Size", "IsNaN", "IsInf"})

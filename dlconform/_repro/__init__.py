@@ -1,5 +1,1 @@
-"""Standalone scripts that show a failure with the framework and NumPy alone."""
-
-from dlconform._repro.script import script_for
-
-__all__ = ["script_for"]
+"""Scripts that reproduce a failure."""

@@ -1,44 +1,79 @@
-"""The general kind of script: a check's calls, replayed through the parts of the adapter that they reach."""
+"""Replays the calls that a failure's script has stored, and says whether the fault is still there."""
 
-import functools
-from collections.abc import Sequence
+import base64
+import io
+import os
+import zlib
+from collections.abc import Mapping
+from typing import Any
 
-from dlconform._repro.bundle import Bundle
-from dlconform._repro.direct import Draft
-from dlconform._repro.literals import Literals
-from dlconform._run.bench import Step
+import numpy as np
 
-_RESERVED = ("adapter", "executors", "result", "actual", "expected", "unpack")
+from dlconform._backends import wire
+from dlconform._backends.discovery import discover_one, registered
+from dlconform._backends.live import LiveTarget
+from dlconform._backends.runner import CaseRunner
+from dlconform._backends.target import targets_of
+from dlconform._model.backend import Implementation
+from dlconform._model.dtypes import dtype_of
+from dlconform._model.errors import UsageError, match_name
+from dlconform._model.interface import FellBack
+from dlconform._model.remote import Died, Raised
 
-
-def replay_draft(adapter: str, steps: Sequence[Step]) -> Draft:
-    """The last step's answer is left in `result`."""
-    literals = Literals()
-    ops: dict[str, None] = {}
-    handles = list(dict.fromkeys(step.executor for step in steps))
-    lines = []
-    for step in steps:
-        executor = f"executors[{handles.index(step.executor)}]"
-        arguments = (*step.arguments, step.site.target) if step.method == "open" else step.arguments
-        spelled = ", ".join(map(literals.spell, arguments))
-        if step.method == "open":
-            ops |= dict.fromkeys(step.arguments[0].ops)
-            lines.append(f"{executor} = adapter.open({spelled})")
-        else:
-            lines.append(f"{'result = ' * (step is steps[-1])}{executor}.{step.method}({spelled})")
-    methods = frozenset(step.method for step in steps)
-    imports, definitions, kind = _cut(adapter, tuple(ops), methods, tuple(sorted(literals.records)))
-    blocks = [*definitions, "\n".join(literals.lines)]
-    return Draft([*imports, *literals.imports], blocks, [f"adapter, executors = {kind}(), {{}}", *lines])
+_TIMEOUT = 180.0
 
 
-@functools.lru_cache(maxsize=64)
-def _cut(
-    adapter: str, ops: tuple[str, ...], methods: frozenset[str], records: tuple[tuple[str, str], ...]
-) -> tuple[list[str], list[str], str]:
-    module, _, name = adapter.partition(":")
-    bundle = Bundle(module.partition(".")[0], ops, _RESERVED, methods)
-    for record in records:
-        bundle.refer(*record)
-    kind = bundle.refer(module, name)
-    return *bundle.source(), kind
+def replay(target: str, case: str, *, python: str = "", operators: Mapping[str, tuple[str, str]] | None = None) -> bool:
+    """Print what the stored calls give on `target` now, and return whether it is still wrong.
+
+    Args:
+        target: A target's name, such as `torch/cpu/eager`.
+        case: The calls and the fault, as a failure's script holds them.
+        python: The interpreter that has the backend, if not the usual one.
+        operators: The user's own operators, each with its "module:function" and the folder that holds the module.
+    """
+    stored = wire.decode(io.BytesIO(zlib.decompress(base64.b64decode(case))).read)
+    name, fault = match_name("backend", target.partition("/")[0], registered()), stored["fault"]
+    own = {op: Implementation(path, os.path.expanduser(folder)) for op, (path, folder) in (operators or {}).items()}
+    backend = discover_one(name, os.path.expanduser(python), own)
+    if backend.unavailable:
+        raise UsageError(f"{name} is unavailable: {backend.unavailable}")
+    targets = {each.name: each for each in targets_of(backend)}
+    runner = CaseRunner(0, _TIMEOUT)
+    try:
+        answer = LiveTarget(runner, targets[match_name("target", target, targets)]).replay(stored["calls"])
+    except (Raised, Died, FellBack) as error:
+        print(error)
+        return bool(error_kind(error) == fault.get("error"))
+    finally:
+        runner.pool.close()
+    return _is_wrong(answer if stored["index"] is None else answer[stored["index"]], fault)
+
+
+def error_kind(error: Raised | Died | FellBack) -> str:
+    return error.type if isinstance(error, Raised) else error.outcome if isinstance(error, Died) else "fell-back"
+
+
+def _is_wrong(answer: Any, fault: dict[str, Any]) -> bool:
+    if "error" in fault:
+        print("It ran to its end.")
+        return False
+    if "answer" in fault:
+        print("The last call gives", answer)
+        return wire.encode(answer) == wire.encode(fault["answer"])
+    (field, name), label = fault["key"], fault["tensor"]
+    actual = (answer if field == "weights" else getattr(answer, field)).get(name)
+    if actual is None:
+        print(label, "is None")
+        return True
+    if "dtype" in fault:
+        print(label, "is", dtype_of(actual), "and should be", fault["dtype"])
+        return bool(dtype_of(actual) != fault["dtype"])
+    if "shape" in fault:
+        print(label, "has shape", actual.shape, "and should have", fault["shape"])
+        return bool(actual.shape != fault["shape"])
+    values, (low, high) = np.asarray(actual, np.float64), fault["allowed"]
+    value = values.ravel()[list(fault["tied"])].sum() if fault["tied"] else values[fault["element"]]
+    which = "The sum of the tied elements" if fault["tied"] else f"Element {list(fault['element'])}"
+    print(f"{label} is\n{actual}\n{which} is {value:.9g}, and should be between {low:.9g} and {high:.9g}")
+    return not low <= value <= high

@@ -18,7 +18,7 @@ async function resultView(state) {
     tensorView(evidence),
     layersView(evidence),
     field("rerun", row) && listing("Rerun this check", field("rerun", row), "message rerun"),
-    script && listing(`Reproduce with ${place[0]} and NumPy alone`, script, "script", path),
+    script && listing("Reproduce", script, "script", path),
     data.chunk[row] >= 0 && !included && html("p", { class: "notice void" },
       "To keep this file small, this failure's evidence is only in results.json",
       path && [", and its script is ", html("a", { href: path }, path)], "."),

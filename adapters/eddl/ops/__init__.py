@@ -1,6 +1,6 @@
 """Operator tables. An entry takes layers, or `Weight`s where its operator is in WEIGHTED, and returns a layer."""
 
-from dlconform._table import gather_tables
+from dlconform.adapter import gather_tables
 
 OPS = gather_tables(__name__)
 WEIGHTED = {"Conv", "Embedding", "Gemm", "MatMul", "BatchNormalization", "LayerNormalization", "GroupNormalization"}

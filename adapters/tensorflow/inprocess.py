@@ -1,0 +1,95 @@
+"""TensorFlow in its user's process, for `check_op` and `check_model`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from typing import Any, ContextManager, Iterator, Sequence
+
+import keras
+import tensorflow as tf
+from tensorflow.python.eager import context
+
+from dlconform._inprocess.errors import BadValue
+from dlconform._inprocess.interface import Function, InProcessBackend, ModelHandle
+from dlconform.adapter import Array, Call, Run, dtype_of
+
+from .handle import open_handle
+from .tensors import in_dtype, to_array
+
+
+class TensorFlowInProcess(InProcessBackend):
+    always_seeded = False  # a new seed empties the cache of kernels
+    takes_arrays = True
+    detaching = "tf.stop_gradient, .numpy(), tf.numpy_function, a cast to integers or an operation with no gradient"
+
+    def is_tensor(self, value: Any) -> bool:
+        return isinstance(value, (tf.Tensor, tf.Variable, keras.Variable))
+
+    def read(self, tensor: Any) -> Array:
+        return to_array(tensor).copy()
+
+    def device_of(self, tensor: Any) -> str:
+        return _name(tf.convert_to_tensor(tensor).device or "CPU:0")
+
+    def devices(self) -> list[str]:
+        return [_name(each.name) for each in tf.config.list_logical_devices() if each.device_type in ("CPU", "GPU")]
+
+    def open_handle(self, model: Any, inputs: Sequence[Any]) -> ContextManager[ModelHandle]:
+        if not isinstance(model, keras.Layer):
+            return super().open_handle(model, inputs)
+        if keras.backend.backend() != "tensorflow":
+            raise BadValue(f"check_model needs Keras on TensorFlow, not on {keras.backend.backend()}")
+        return open_handle(model, inputs)
+
+    @contextlib.contextmanager
+    def isolated(self) -> Iterator[None]:
+        if not tf.executing_eagerly():
+            raise BadValue("call this eagerly, outside tf.function. The function under test may be a tf.function.")
+        # TensorFlow has no public way to read the seed that tf.random.set_seed sets.
+        state, switches = context.context(), tf.config.experimental
+        seed, sequence = state._seed, copy.copy(getattr(state, "_rng", None))
+        used_tf32 = switches.tensor_float_32_execution_enabled()
+        generators = [
+            tf.random.get_global_generator().state,
+            keras.src.random.seed_generator.global_seed_generator().state,
+        ]
+        self._generators = [(variable, variable.numpy()) for variable in generators]
+        switches.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            switches.enable_tensor_float_32_execution(used_tf32)
+            state._seed, state._rng = seed, sequence
+            for variable, value in self._generators:
+                variable.assign(value)
+
+    def seed(self, seed: int) -> None:
+        tf.random.set_seed(seed)
+        for variable, value in self._generators:
+            variable.assign(value + seed)
+
+    def run(self, function: Function, call: Call, device: str, handle: ModelHandle | None = None) -> Run:
+        kind, _, index = device.partition(":")
+        with tf.device(f"{'GPU' if kind == 'cuda' else kind.upper()}:{index or 0}"):
+            inputs, cotangents = (
+                {name: tf.identity(tf.constant(in_dtype(array, dtype_of(array)))) for name, array in arrays.items()}
+                for arrays in (call.inputs, call.cotangents)
+            )
+            known = {**inputs, **(handle.leaves() if handle else {})}
+            leaves = {name: known[name] for name in call.wrt} if cotangents else {}
+            tape = tf.GradientTape()
+            with tape if leaves else contextlib.nullcontext():
+                for leaf in leaves.values():
+                    tape.watch(leaf)
+                outputs = {name: tf.convert_to_tensor(value) for name, value in function(inputs).items()}
+            heads = [outputs[name] for name in cotangents]
+            gradients = tape.gradient(heads, leaves, [*cotangents.values()]) if leaves else {}
+            dense = {name: g if g is None else self.read(tf.convert_to_tensor(g)) for name, g in gradients.items()}
+            return Run({name: self.read(tensor) for name, tensor in outputs.items()}, dense)
+
+
+def _name(device: str) -> str:
+    spec = tf.DeviceSpec.from_string(device)
+    kind = "cuda" if spec.device_type == "GPU" else spec.device_type.lower()
+    return f"{kind}:{spec.device_index}".replace("cpu:0", "cpu")

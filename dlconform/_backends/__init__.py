@@ -1,0 +1,1 @@
+"""Finds, installs and runs backends, each in a process of its own."""

@@ -1,0 +1,151 @@
+"""Joins many cases into one graph, so that a compiling target pays its overhead once."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from dlconform._backends.cache import CaseCache
+from dlconform._backends.pool import BackendPool
+from dlconform._backends.target import BackendTarget
+from dlconform._cases.cases import Case
+from dlconform._model.call import Call, Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.graph import Graph, Node
+from dlconform._model.interface import FellBack, Unsupported
+from dlconform._model.remote import Died, Raised
+
+_MOST_PROGRAMS = 24
+_Value = TypeVar("_Value")
+
+
+class Batcher:
+    """Runs a case's whole batch when the case is first asked for, and keeps the others' runs until they are."""
+
+    def __init__(self, pool: BackendPool, cache: CaseCache, planned: Iterable[tuple[BackendTarget, Case]]) -> None:
+        self._pool, self._cache = pool, cache
+        self._ahead: dict[tuple[BackendTarget, Case], list[Run]] = {}
+        cases: dict[BackendTarget, dict[Case, None]] = {}
+        for target, case in planned:
+            if target.spec.batched and case.subject.kind != "model" and not target.lacks(case):
+                cases.setdefault(target, {})[case] = None
+        self._batches = {target: batches(own) for target, own in cases.items()}
+
+    def take(self, target: BackendTarget, case: Case, may_join: Callable[[Case], bool]) -> list[Run] | None:
+        """The case's two runs in its batch. None if it has no batch, or the batch did not run."""
+        if batch := self._batches.get(target, {}).get(case):
+            for member in batch:
+                del self._batches[target][member]
+            concretes = {each: self._cache.concrete(each, target.spec.arithmetic) for each in batch if may_join(each)}
+            self._run(target, programs_of(concretes), concretes)
+        return self._ahead.pop((target, case), None)
+
+    def _run(self, target: BackendTarget, programs: list[list[Case]], concretes: dict[Case, ConcreteCase]) -> None:
+        if sum(map(len, programs)) < 2:
+            return
+        rounds = in_rounds([[concretes[case] for case in program] for program in programs])
+        try:
+            runs = self._pool.execute(target, *rounds, patience=3)
+        except (Unsupported, FellBack, Raised):
+            if middle := len(programs) // 2:
+                self._run(target, programs[:middle], concretes)
+                self._run(target, programs[middle:], concretes)
+        except Died:
+            pass  # each case now runs alone, and the guilty one dies again
+        else:
+            for position, program in enumerate(programs):
+                for turn, case in enumerate(program):
+                    self._ahead[target, case] = [part_of(run, position) for run in runs[2 * turn : 2 * turn + 2]]
+
+
+def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
+    """The batch of each case. A batch shares its dtype and the way in which it is called.
+
+    Cases that differ in their values alone are one program, and stay together.
+    """
+    kinds: dict[Hashable, dict[Hashable, list[Case]]] = {}
+    for case in cases:
+        options = {"training": case.sample.training, **case.variant.options}
+        programs = kinds.setdefault((case.dtype, case.variant.method, tuple(sorted(options.items()))), {})
+        programs.setdefault((case.subject, case.sample) if case.variant.keeps_program else case, []).append(case)
+    found: dict[Case, list[Case]] = {}
+    for members in (list(programs.values()) for programs in kinds.values()):
+        for start in range(0, len(members), _MOST_PROGRAMS):
+            batch = [case for program in members[start : start + _MOST_PROGRAMS] for case in program]
+            found |= dict.fromkeys(batch, batch)
+    return found
+
+
+def programs_of(concretes: Mapping[Case, ConcreteCase]) -> list[list[Case]]:
+    """The cases in groups, each of which one compiled function serves."""
+    groups: list[list[Case]] = []
+    for case, concrete in concretes.items():
+        group = next((each for each in groups if _same_program(concretes[each[0]], concrete)), None)
+        if group is None:
+            groups.append(group := [])
+        group.append(case)
+    return groups
+
+
+def in_rounds(programs: Sequence[Sequence[ConcreteCase]]) -> list[ConcreteCase]:
+    """Cases of one joined graph. The nth holds each program's nth case, or its first if it has no more."""
+    count = max(map(len, programs))
+    return [join([concretes[turn if turn < len(concretes) else 0] for concretes in programs]) for turn in range(count)]
+
+
+def _same_program(one: ConcreteCase, other: ConcreteCase) -> bool:
+    """Weights are given when a graph is opened, so a case that has any shares with none."""
+    same_call = (one.call.wrt, one.call.layouts) == (other.call.wrt, other.call.layouts)
+    return same_call and not one.params and one.graph == other.graph
+
+
+def join(concretes: Sequence[ConcreteCase]) -> ConcreteCase:
+    """The cases side by side, sharing nothing."""
+
+    def names(pick: Callable[[ConcreteCase], Iterable[str]]) -> tuple[str, ...]:
+        return tuple(_prefix(position) + name for position, concrete in enumerate(concretes) for name in pick(concrete))
+
+    def mapping(pick: Callable[[ConcreteCase], Mapping[str, _Value]]) -> dict[str, _Value]:
+        return dict(
+            zip(names(pick), (value for concrete in concretes for value in pick(concrete).values()), strict=True)
+        )
+
+    first = concretes[0]
+    graph = Graph(
+        tuple(
+            _renamed(node, _prefix(position)) for position, each in enumerate(concretes) for node in each.graph.nodes
+        ),
+        names(lambda concrete: concrete.graph.inputs),
+        names(lambda concrete: concrete.graph.outputs),
+        names(lambda concrete: concrete.graph.params),
+        names(lambda concrete: concrete.graph.buffers),
+        first.graph.dtype,
+        mapping(lambda concrete: concrete.graph.shapes),
+    )
+    call: Call = replace(
+        first.call,
+        inputs=mapping(lambda concrete: concrete.call.inputs),
+        cotangents=mapping(lambda concrete: concrete.call.cotangents),
+        tangents=mapping(lambda concrete: concrete.call.tangents),
+        layouts=mapping(lambda concrete: concrete.call.layouts),
+        wrt=names(lambda concrete: concrete.call.wrt),
+    )
+    return ConcreteCase(graph, mapping(lambda concrete: concrete.params), call, first.method)
+
+
+def part_of(run: Run, position: int) -> Run:
+    """What one of the joined cases gave."""
+    prefix = _prefix(position)
+
+    def own(tensors: Mapping[str, _Value]) -> dict[str, _Value]:
+        return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+    return Run(own(run.outputs), own(run.gradients), own(run.inputs))
+
+
+def _prefix(position: int) -> str:
+    return f"c{position}_"
+
+
+def _renamed(node: Node, prefix: str) -> Node:
+    inputs = tuple(name and prefix + name for name in node.inputs)
+    return replace(node, name=prefix + node.name, inputs=inputs, outputs=tuple(prefix + name for name in node.outputs))

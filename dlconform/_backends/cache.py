@@ -1,0 +1,39 @@
+"""Keeps recent work on a case, which the checks of all targets share."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from dlconform._cases.cases import Case
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.concrete import ConcreteCase
+
+_MOST_KEPT = 600
+_Value = TypeVar("_Value")
+
+
+class CaseCache:
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self._small: LRUCache[Hashable, Any] = LRUCache(_MOST_KEPT)
+        self._models: LRUCache[Case, dict[Hashable, Any]] = LRUCache(1)  # models are large
+
+    def concrete(self, case: Case, arithmetic: str) -> ConcreteCase:
+        return self.get(case, ("concrete", arithmetic), lambda: case.concrete(self.seed, arithmetic))
+
+    def reference(self, case: Case, arithmetic: str) -> OracleReference:
+        return self.get(
+            case, ("oracle", arithmetic), lambda: OracleReference(self.concrete(case, arithmetic), arithmetic)
+        )
+
+    def get(self, case: Case, topic: Hashable, make: Callable[[], _Value]) -> _Value:
+        store = self._store(case)
+        value: _Value = store[case, topic] if (case, topic) in store else store.setdefault((case, topic), make())
+        return value
+
+    def forget(self, case: Case, topic: Hashable) -> None:
+        self._store(case).pop((case, topic), None)
+
+    def _store(self, case: Case) -> "LRUCache[Hashable, Any] | dict[Hashable, Any]":
+        return self._models.setdefault(case, {}) if case.subject.kind == "model" else self._small

@@ -1,0 +1,121 @@
+"""Finds the backends, and asks each what it can do on this machine."""
+
+import functools
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from dlconform._backends.environments import interpreter_for
+from dlconform._backends.implementations import VARIABLE, BrokenImplementation
+from dlconform._backends.loading import MalformedAdapter
+from dlconform._backends.process import BackendProcess
+from dlconform._model.backend import Backend, Implementation
+from dlconform._model.errors import UsageError
+from dlconform._model.interface import Refusal
+from dlconform._model.remote import Died, Raised
+from dlconform._model.target import Target
+from dlconform._oracle.registry import SUBJECTS
+
+START_TIMEOUT = 300.0
+# Enough to reach the threaded kernels. A number that followed -n would make sums, and so results, depend on it.
+_THREADS = 2
+# An idle thread must sleep: one that spins takes a core from another worker.
+_NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """One backend on this machine."""
+
+    name: str
+    unavailable: str = ""
+    cure: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    python: str = ""
+    targets: list[Target] = field(default_factory=list)
+    operators: list[str] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    build: str = ""
+    interpreter: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Environment variables that each of its processes needs."""
+
+    @property
+    def version(self) -> str:
+        return next(iter(self.versions.values()), "")
+
+    def target_name(self, target: Target) -> str:
+        return f"{self.name}/{target.device}/{target.mode}"
+
+
+@functools.cache
+def registered() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in sorted(entry_points(group="dlconform.backends"), key=lambda e: e.name)}
+
+
+def load_backend(name: str) -> Backend:
+    entry = registered()[name]
+    backend = entry.load()
+    if not isinstance(backend, Backend):
+        raise TypeError(f"{entry.value} is not a dlconform.adapter.Backend")
+    return backend
+
+
+def implementations_for(name: str) -> dict[str, Implementation]:
+    """The user's own operators that this backend implements."""
+    return {op: subject.implementations[name] for op, subject in SUBJECTS.items() if name in subject.implementations}
+
+
+def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: str) -> BackendProcess:
+    """A process with the adapter loaded. `overrides` are a target's variables, which win over the user's."""
+    defaults = {name: value for name, value in (_NO_SPINNING | backend.environment).items() if name not in os.environ}
+    filled = {
+        name: value.replace("{threads}", str(_THREADS)).replace("{cache}", cache) for name, value in defaults.items()
+    }
+    process = BackendProcess(python, backend.adapter, {**filled, **overrides})
+    try:
+        process.request("load", backend.adapter, timeout=START_TIMEOUT)
+    except BaseException:
+        process.stop()
+        raise
+    return process
+
+
+def discover(names: Iterable[str], pythons: Mapping[str, str]) -> list[Discovery]:
+    pool = ThreadPoolExecutor()
+    try:
+        return list(pool.map(lambda name: discover_one(name, pythons.get(name, ""), implementations_for(name)), names))
+    finally:
+        pool.shutdown(wait=False)  # so that Ctrl-C need not wait for a framework to load
+
+
+def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> Discovery:
+    """`chosen` is the interpreter that the user asked for, if any. `own` holds the user's own operators."""
+    try:
+        backend = load_backend(name)
+    except Exception as error:
+        cause = f"its entry point does not load: {type(error).__name__}: {error}"
+        return Discovery(name, cause, "mend or uninstall the package that registers it")
+    python = chosen or str(interpreter_for(name, backend) or sys.executable)
+    variables = {VARIABLE: json.dumps(own)}
+    try:
+        process = start(backend, python, variables, "{scratch}")
+        try:
+            facts: dict[str, Any] = process.request("describe", timeout=START_TIMEOUT)
+        finally:
+            process.stop()
+    except (Raised, Died) as error:
+        if isinstance(error, Raised) and error.type == BrokenImplementation.__name__:
+            raise UsageError(error.text) from None
+        if isinstance(error, Died) and own:
+            raise UsageError(f"{name} does not start with your operators: {error}") from None
+        if isinstance(error, Raised) and error.type == MalformedAdapter.__name__:
+            return Discovery(name, str(error), "mend the adapter, as the guide to writing one describes")
+        cure = f"install {name} and NumPy for {python}, or leave out --python" if chosen else backend.cure
+        return Discovery(name, f"{str(error)[:2000]} (under {python})", cure)
+    return Discovery(name, interpreter=python, variables=variables, **facts)

@@ -1,0 +1,104 @@
+"""The few backend processes that one pytest worker keeps alive."""
+
+import hashlib
+import os
+from typing import Any
+
+from dlconform._backends.discovery import Discovery, load_backend, start
+from dlconform._backends.environments import home
+from dlconform._backends.machine import cpu_model
+from dlconform._backends.process import BackendProcess
+from dlconform._backends.target import BackendTarget
+from dlconform._model.call import Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.remote import Died, GivenUp, Raised
+from dlconform._model.target import Target
+
+_MOST_LIVE = 3
+_MOST_FAILED_STARTS = 3
+# Frameworks keep every kernel that they have compiled. Past this growth, a restart is the way to drop them.
+_MOST_GROWTH = 900 * 2**20
+_WEIGH_EVERY = 50
+
+_Key = tuple[str, tuple[tuple[str, str], ...]]
+
+
+class BackendPool:
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        """The limit on one call into a framework, in seconds."""
+        self._live: dict[_Key, BackendProcess] = {}
+        self._first_size: dict[_Key, int] = {}
+        self._given_up: dict[_Key, str] = {}
+        self._checks = 0
+
+    def process(self, target: BackendTarget) -> BackendProcess:
+        """The process that serves `target`, started if need be."""
+        key = _key(target)
+        process = self._live.pop(key, None)
+        if process is None or not process.alive:
+            if process is not None:
+                process.stop()
+            # Checks come backend by backend, so another backend's processes are done with.
+            for other in list(self._live):
+                if other[0] != target.backend.name or len(self._live) >= _MOST_LIVE:
+                    self._live.pop(other).stop()
+            process = self._start(key, target.backend, target.spec)
+            self._first_size[key] = process.resident_bytes()
+        self._live[key] = process
+        return process
+
+    def request(self, target: BackendTarget, name: str, *arguments: Any, patience: float = 1.0) -> Any:
+        process = self.process(target)
+        try:
+            return process.request(name, *arguments, timeout=self.timeout * patience)
+        finally:
+            process.served += 1
+
+    def execute(self, target: BackendTarget, *cases: ConcreteCase, patience: float = 1.0) -> list[Run]:
+        """Two runs of each case, on one new executor. The cases share their graph and weights."""
+        first, calls = cases[0], [case.call for case in cases]
+        arguments = first.graph, first.params, target.spec, first.method, *calls
+        runs: list[Run] = self.request(target, "execute", *arguments, patience=patience)
+        return runs
+
+    def discard(self, target: BackendTarget) -> None:
+        if process := self._live.pop(_key(target), None):
+            process.stop()
+
+    def between_checks(self) -> None:
+        self._checks += 1
+        for key, process in list(self._live.items()) if self._checks % _WEIGH_EVERY == 0 else ():
+            # A GPU's libraries alone take gigabytes, and are loaded at first use.
+            limit = _MOST_GROWTH * (8 if os.path.exists("/dev/nvidiactl") else 1)
+            if process.resident_bytes() - self._first_size[key] > limit:
+                self._live.pop(key).stop()
+
+    def close(self) -> None:
+        while self._live:
+            self._live.popitem()[1].stop()
+
+    def _start(self, key: _Key, backend: Discovery, target: Target) -> BackendProcess:
+        build = hashlib.sha256(repr((backend.build, backend.versions, key, cpu_model())).encode()).hexdigest()[:16]
+        cache = home() / "kernels" / f"{backend.name}-{build}"
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            folder = str(cache)
+        except OSError:
+            folder = "{scratch}"
+        variables = {**target.environment, **backend.variables}
+        for attempt in range(0 if key in self._given_up else _MOST_FAILED_STARTS):
+            try:
+                return start(load_backend(backend.name), backend.interpreter, variables, folder)
+            except (Raised, Died) as error:
+                times = f"{attempt + 1} times" if attempt else "once"
+                failure = f"{backend.name} failed to start {times}, and was given up on: {error}"
+                if isinstance(error, Died) and error.outcome == "timeout":
+                    break
+        raise GivenUp(
+            "crash", self._given_up[key] if key in self._given_up else self._given_up.setdefault(key, failure)
+        )
+
+
+def _key(target: BackendTarget) -> _Key:
+    return target.backend.name, tuple(sorted(target.spec.environment.items()))

@@ -1,0 +1,94 @@
+"""Runs a case on a target and compares it with the oracle, once for all the checks that ask."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+
+from dlconform._backends.batching import Batcher
+from dlconform._backends.cache import CaseCache
+from dlconform._backends.pool import BackendPool
+from dlconform._backends.target import BackendTarget
+from dlconform._cases.cases import Case
+from dlconform._compare.comparison import Comparison, judge_repeated
+from dlconform._compare.layers import judge_network
+from dlconform._compare.oracle import OracleReference
+from dlconform._model.call import Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.interface import FellBack, Unsupported
+from dlconform._model.remote import FRAMEWORK_ERRORS, Raised
+
+Execution = tuple[list[Run], Comparison]
+"""A case's two runs, and their comparison with the oracle."""
+
+
+class CaseRunner:
+    def __init__(self, seed: int, timeout: float, planned: Iterable[tuple[BackendTarget, Case]] = ()) -> None:
+        """`planned` holds the cases that will be asked for, from which batches are made."""
+        self.pool, self.cache = BackendPool(timeout), CaseCache(seed)
+        self._batcher = Batcher(self.pool, self.cache, planned)
+
+    def run(self, target: BackendTarget, case: Case) -> Execution:
+        """Raises one of FRAMEWORK_ERRORS, and the same one if asked again."""
+
+        def attempt() -> Execution | Exception:
+            try:
+                return self._run(target, case)
+            except FRAMEWORK_ERRORS as error:
+                return error
+
+        found = self.cache.get(case, target, attempt)
+        if isinstance(found, Exception):
+            raise found.with_traceback(None)
+        return found
+
+    def restart(self, target: BackendTarget, case: Case) -> None:
+        """Make the next run of the case happen in a new process."""
+        self.pool.discard(target)
+        self.cache.forget(case, target)
+
+    def judge_network(
+        self, target: BackendTarget, concrete: ConcreteCase, judge_by: Callable[[OracleReference | None], Comparison]
+    ) -> Comparison:
+        def attempt(other: ConcreteCase) -> list[Run] | None:
+            try:
+                return self.pool.execute(target, other)
+            except (Unsupported, FellBack, Raised):
+                return None
+
+        return judge_network(concrete, target.spec.arithmetic, judge_by, attempt)
+
+    def _run(self, target: BackendTarget, case: Case) -> Execution:
+        if reason := target.lacks(case):
+            raise Unsupported(reason)
+        arithmetic = target.spec.arithmetic
+        batched = self._batcher.take(target, case, functools.partial(self._may_join, target))
+        if batched and not (comparison := judge_repeated(self.cache.reference(case, arithmetic), batched)).mismatches:
+            return batched, comparison
+        concrete = self.cache.concrete(case, arithmetic)
+        try:
+            # A failure in a batch may be a neighbour's doing, and only counts if it shows alone.
+            runs = self.pool.execute(target, concrete)
+        except Raised as error:
+            raise refusal(target, case, error) or error from None
+
+        def judge_by(reference: OracleReference | None) -> Comparison:
+            return judge_repeated(reference or self.cache.reference(case, arithmetic), runs)
+
+        return runs, self.judge_network(target, concrete, judge_by) if case.subject.kind == "model" else judge_by(None)
+
+    def _may_join(self, target: BackendTarget, case: Case) -> bool:
+        """A case that the baseline refuses would likely fail its whole batch. A compiling baseline is not asked."""
+        try:
+            return target.baseline is None or target.baseline.spec.batched or bool(self.run(target.baseline, case))
+        except FRAMEWORK_ERRORS:
+            return False
+
+
+def refusal(target: BackendTarget, case: Case, error: Raised) -> Unsupported | None:
+    """Whether the error is the framework saying that it lacks a kernel. An operator's first case must always run."""
+    if target.baseline is None and case.subject.kind == "operator" and case.tier == 0:
+        return None
+    for each in target.backend.refusals:
+        if case.dtype in each.dtypes and error.stage in each.methods and re.search(each.pattern, str(error)):
+            return Unsupported(each.reason)
+    return None

@@ -1,0 +1,55 @@
+"""A target together with the backend that has it."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dlconform._backends.discovery import Discovery
+from dlconform._cases.cases import Case
+from dlconform._model.target import Capability, Target
+
+
+@dataclass(frozen=True, eq=False)
+class BackendTarget:
+    backend: Discovery
+    spec: Target
+    """What the adapter declares."""
+    baseline: "BackendTarget | None" = None
+    """The backend's first target, which this one is compared with. None if this is it."""
+
+    @functools.cached_property
+    def name(self) -> str:
+        return self.backend.target_name(self.spec)
+
+    @property
+    def is_primary(self) -> bool:
+        """Whether this is the baseline, or an accelerator in the same mode."""
+        return self.baseline is None or bool(self.spec.hardware and self.spec.mode == self.baseline.spec.mode)
+
+    @property
+    def repeats_kernels(self) -> bool:
+        """Whether this is the baseline's mode on another device that is no accelerator."""
+        return bool(self.baseline and self.spec.mode == self.baseline.spec.mode and not self.spec.hardware)
+
+    def has(self, *capabilities: Capability) -> bool:
+        return all(capability in self.spec.capabilities for capability in capabilities)
+
+    def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:
+        """Why the case cannot run here, as far as the adapter has declared; empty if it can."""
+        if missing := [op for op in case.blueprint.graph.ops if op not in self._operators]:
+            return f"the framework has no {', '.join(missing)}"
+        if case.dtype not in self.spec.dtypes:
+            return f"this target has no {case.dtype}"
+        bare = Capability.OPERATORS if case.subject.kind != "model" else None
+        inference = None if case.sample.training else Capability.INFERENCE
+        absent = [need for need in (bare, inference, case.variant.needs, *needs) if need and not self.has(need)]
+        return f"this target has no {absent[0].value}" if absent else ""
+
+    @functools.cached_property
+    def _operators(self) -> frozenset[str]:
+        return frozenset(self.backend.operators)
+
+
+def targets_of(backend: Discovery) -> list[BackendTarget]:
+    baseline = [BackendTarget(backend, spec) for spec in backend.targets[:1]]
+    return baseline + [BackendTarget(backend, spec, baseline[0]) for spec in backend.targets[1:]]

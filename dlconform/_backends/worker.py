@@ -1,0 +1,154 @@
+"""A backend's process: loads one adapter and answers requests. NumPy only, Python 3.8."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+from typing import Any
+
+from dlconform._backends import wire
+from dlconform._backends.heap import building_to_last, trim_and_count
+from dlconform._backends.loading import describe, load_adapter, method_of, well_formed
+from dlconform._model.call import Call, Memory, Run
+from dlconform._model.graph import Array, Graph
+from dlconform._model.interface import Executor, FellBack, Unsupported
+from dlconform._model.target import Target
+
+_LARGE_WEIGHTS = 20 * 2**20
+
+
+class Server:
+    """Each public method is a request."""
+
+    def __init__(self) -> None:
+        self.stage = ""
+        self._executors: dict[int, Executor] = {}
+        self._kept: list[Array] = []
+
+    def load(self, path: str) -> None:
+        with building_to_last():
+            self._adapter = load_adapter(path)
+
+    def describe(self) -> dict[str, Any]:
+        return describe(self._adapter)
+
+    def open(self, handle: int, graph: Graph, params: dict[str, Array], target: Target) -> None:
+        self.stage = "open"
+        if sum(array.nbytes for array in params.values()) > _LARGE_WEIGHTS:
+            gc.collect()  # collections are rare, and an earlier network may be waiting for one
+        self._executors[handle] = self._adapter.open(graph, params, target)
+
+    def invoke(self, handle: int, method: str, *arguments: Any) -> Any:
+        self.stage = method
+        return method_of(self._executors[handle], method)(*arguments)
+
+    def close(self, handle: int) -> None:
+        self._kept = []
+        executor = self._executors.pop(handle, None)
+        if isinstance(executor, Executor):
+            executor.close()
+
+    def execute(self, graph: Graph, params: dict[str, Array], target: Target, method: str, *calls: Call) -> list[Run]:
+        """Open, make each call twice and close, in one round trip."""
+        try:
+            self.open(-1, graph, params, target)
+            return [
+                self._snapshot(well_formed(self.invoke(-1, method, call), graph)) for call in calls for _ in range(2)
+            ]
+        finally:
+            self.close(-1)
+
+    def memory(self, target: Target) -> Memory | None:
+        gc.collect()
+        return self._adapter.memory(target)
+
+    def heap(self) -> int | None:
+        """The bytes that malloc has handed out, if it tells."""
+        gc.collect()
+        return trim_and_count()
+
+    def keep(self, handle: int, node: str) -> list[Array]:
+        """Ask for a layer's parameters, and keep those very arrays. What crosses the socket is always a copy."""
+        self._kept = list(self.invoke(handle, "layer_params", node))
+        return self._kept
+
+    def kept(self, fill: float | None = None) -> list[Array]:
+        """The kept arrays as they are now, after filling those that can be written."""
+        for array in self._kept:
+            if fill is not None and array.flags.writeable:
+                array[...] = fill
+        return self._kept
+
+    @staticmethod
+    def _snapshot(run: Run) -> Run:
+        """A run's arrays may be views that the next run overwrites."""
+        fields: list[Any] = [run.outputs, run.gradients, run.inputs]
+        return Run(*({name: x.copy() if hasattr(x, "copy") else x for name, x in each.items()} for each in fields))
+
+
+def serve(channel: socket.socket) -> None:
+    server, stream = Server(), channel.makefile("rb")
+
+    def read(size: int) -> bytes:
+        data = stream.read(size)
+        if len(data) < size:
+            os._exit(0)
+        return data
+
+    while True:
+        request, arguments = wire.decode(read)
+        try:
+            reply = wire.encode(("ok", getattr(server, request)(*arguments)))
+        except Unsupported as error:
+            reply = wire.encode(("unsupported", (str(error),)))
+        except FellBack as error:
+            reply = wire.encode(("fell-back", (str(error), error.cause)))
+        except Exception as error:
+            reply = wire.encode(("raised", (type(error).__name__, _headline_first(error), server.stage)))
+        channel.sendall(reply)
+
+
+def _headline_first(error: Exception) -> str:
+    """Some frameworks open their message with a native traceback, and give the cause last."""
+    text = str(error).strip()
+    if text.startswith("Traceback (most recent call last):"):
+        lines = text.splitlines()[1:]
+        text = "\n".join(sorted(lines, key=lambda line: not line[:1].strip()))
+        text = text.replace(f"{type(error).__name__}: ", "", 1)
+    return text
+
+
+def _die_with_parent(lifeline: int, channel: int, scratch: str) -> None:
+    """Fork a watchdog. A thread would not do: a hung kernel can hold the interpreter's lock forever."""
+    if os.fork():
+        os.close(lifeline)
+        return
+    os.close(channel)
+    os.read(lifeline, 1)
+    worker_group = os.getpgrp()
+    os.setpgid(0, 0)
+    with contextlib.suppress(OSError):
+        os.killpg(worker_group, signal.SIGKILL)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def main() -> None:
+    channel, lifeline = map(int, sys.argv[1:3])
+    _die_with_parent(lifeline, channel, os.getcwd())
+    os.set_inheritable(channel, False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # When memory runs out, the kernel should take this process and spare pytest.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+    serve(socket.socket(fileno=channel))
+
+
+if __name__ == "__main__":
+    main()

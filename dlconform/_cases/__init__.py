@@ -1,0 +1,1 @@
+"""Turns samples and variants into concrete cases."""

@@ -1,0 +1,159 @@
+"""Cases: a sample, a dtype and a variant. Listing them is cheap; values are drawn only when a case is made concrete."""
+
+import functools
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from dlconform._cases.builder import Blueprint, blueprint
+from dlconform._cases.variants import MODE_VARIANTS, PLAIN, Variant, structure_variants, value_variants
+from dlconform._model.call import Call
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.dtypes import DTYPES, is_float, round_to, storable
+from dlconform._model.graph import Array, Shape
+from dlconform._model.samples import Sample
+from dlconform._oracle.evaluation import forward
+from dlconform._oracle.registry import Subject
+
+_MOST_KEY_SAMPLES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    subject: Subject
+    sample: Sample
+    dtype: str = "float32"
+    variant: Variant = PLAIN
+    tier: int = 0
+    """From 0, an operator's first sample, to 4. A profile gives each target the cases up to a tier."""
+
+    @functools.cached_property
+    def id(self) -> str:
+        return "/".join(filter(None, [self.subject.describe(self.sample), self.dtype, self.variant.name]))
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return _blueprint(self.subject, self.sample, self.variant.wiring)
+
+    @functools.cached_property
+    def attrs(self) -> dict[str, Any]:
+        return {**self.subject.defaults, **self.sample.attrs}
+
+    @functools.cached_property
+    def traits(self) -> frozenset[str]:
+        """The sample's own traits, and those of its shapes: `rank:N` of the first input, `empty`, `scalar`."""
+        shapes = [spec.shape for spec in self.sample.inputs if spec is not None]
+        found = {*self.sample.traits, *(f"rank:{len(shape)}" for shape in shapes[:1])}
+        found |= {"empty"} if any(0 in shape for shape in shapes) else set()
+        found |= {"scalar"} if () in shapes else set()
+        found |= {f"with:{name}" for name in self.subject.optional & set(self.blueprint.leaves)}
+        found |= {f"without:{name}" for name in self.subject.optional - set(self.blueprint.leaves)}
+        training = self.variant.options.get("training", self.sample.training)
+        return frozenset({*found, "training" if training else "inference"})
+
+    def concrete(self, seed: int, arithmetic: str = "") -> ConcreteCase:
+        """The case with values, which depend on nothing but its id and `seed`.
+
+        A target that computes in a coarser `arithmetic` gets values that it holds exactly, so that ties stay ties.
+        """
+        if arithmetic:
+            coarse = replace(self, dtype=storable(arithmetic)).concrete(seed)
+            return coarse.stored_as(self.dtype)
+        variant, graph = self.variant, self.blueprint.graph
+        rng = generator(self.id, seed)
+        leaves = self._draw(rng, generator(self.subject.describe(self.sample) + variant.name))
+        options = {"training": self.sample.training, **variant.options_in(self.dtype)}
+        values = forward(graph, leaves, training=options["training"])
+        wrt = tuple(
+            name for name, spec in self.blueprint.leaves.items() if spec.differentiable and name != variant.frozen
+        )
+        seeded = [name for name in graph.outputs if is_float(values[name]) and variant.method != "forward_mode"]
+        call = Call(
+            inputs={name: leaves[name] for name in graph.inputs},
+            cotangents={name: self._direction(rng, name, values[name].shape) for name in seeded},
+            tangents={name: self._direction(rng, name, leaves[name].shape) for name in wrt if variant.method != "run"},
+            wrt=wrt,
+            layouts=dict(variant.layouts),
+            **options,
+        )
+        shaped = replace(graph, dtype=self.dtype, shapes={name: value.shape for name, value in values.items()})
+        weights = {name: leaves[name] for name in (*graph.params, *graph.buffers)}
+        return ConcreteCase(shaped, weights, call, variant.method, variant.meets_kinks)
+
+    def _draw(self, rng: Generator, fixed: Generator) -> dict[str, Array]:
+        leaves: dict[str, Array] = {}
+        position = 0
+        for name, spec in self.blueprint.leaves.items():
+            domain = spec.domain
+            values = np.asarray(domain.draw(rng if domain.seeded else fixed, spec.shape))
+            if self.variant.values and domain.allows and spec.differentiable:
+                changed = self.variant.values(values, position, fixed)
+                values = np.where(domain.allows(round_to(changed, self.dtype)), changed, values)
+                position += 1
+            leaves[name] = self._laid_out(name, values)
+        if self.variant.copied:
+            leaves[self.variant.copied[0]] = leaves[self.variant.copied[1]]
+        return leaves
+
+    def _direction(self, rng: Generator, name: str, shape: Shape) -> Array:
+        values, leaf = direction(rng, shape), self.blueprint.leaves.get(name)
+        return self._laid_out(name, leaf.domain.tangent(values) if leaf else values)
+
+    def _laid_out(self, name: str, values: Array) -> Array:
+        return round_to(self.variant.laid_out(name, values), self.dtype)
+
+
+def generator(key: str, seed: int | None = None) -> Generator:
+    return np.random.default_rng([zlib.crc32(key.encode()), *([] if seed is None else [1, seed])])
+
+
+def direction(rng: Generator, shape: Shape) -> Array:
+    """Random and signed, with no element so small that a fault could hide behind it."""
+    values = rng.uniform(-1, 1, shape)
+    return np.asarray(values + np.copysign(0.5, values))
+
+
+@functools.lru_cache(maxsize=8192)
+def _blueprint(subject: Subject, base: Sample, wiring: tuple[tuple[str, str | None], ...]) -> Blueprint:
+    return blueprint(subject, base, wiring)
+
+
+def cases_of(subject: Subject, top_tier: int = 4) -> list[Case]:
+    """An operator's or a chain's cases. Those of one sample are neighbours, so that they share compilations."""
+    return [case for case in _derive(subject, top_tier) if case.tier <= top_tier]
+
+
+def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
+    seen_attrs: list[dict[str, Any]] = []
+    seen_modes: set[tuple[str, Any]] = set()
+    automatic = 0
+    for position, base in enumerate(subject.samples):
+        # A new value of a string attribute selects another algorithm.
+        modes = {(name, value) for name, value in base.attrs.items() if isinstance(value, str)}
+        new_mode = bool(modes - seen_modes) and automatic < _MOST_KEY_SAMPLES
+        first, key = position == 0, position == 0 or base.varied or new_mode
+        automatic += new_mode and not first
+        new_attrs = base.attrs not in seen_attrs or bool(base.traits)
+        seen_attrs.append(base.attrs)
+        seen_modes |= modes
+
+        plain = Case(subject, base, tier=0 if first else 1 if key else 2 if new_attrs else 3)
+        yield plain
+        variants = list(_variants(plain)) if key and top_tier >= (2 if first else 4) else []
+        for variant in variants:  # exact zeros trip more kernels than any other variant does
+            yield Case(subject, base, "float32", variant, 4 if not first else 2 if variant.name == "zeros" else 3)
+        for dtype in DTYPES[1:] if key else ("float64",):
+            yield Case(subject, base, dtype, tier=1 if first else 4)
+            if first and dtype == "float64":
+                numerical = [variant for variant in variants if variant.values or variant.name == "accumulate"]
+                yield from (Case(subject, base, dtype, variant, 4) for variant in numerical)
+
+
+def _variants(plain: Case) -> Iterator[Variant]:
+    yield from value_variants(plain.subject, plain.blueprint)
+    yield from structure_variants(plain.subject, plain.blueprint, plain.concrete(0).graph.shapes)
+    yield from (variant for variant in MODE_VARIANTS if plain.sample.training or variant.name != "inference")

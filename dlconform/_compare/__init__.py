@@ -1,0 +1,1 @@
+"""Compares what a framework gave with a reference, and diagnoses what differs."""

@@ -1,0 +1,158 @@
+"""Compares a run with a reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dlconform._compare.diagnosis import Suspect, diagnose
+from dlconform._compare.oracle import ORACLE_NOISE
+from dlconform._compare.reference import Reference
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.call import Call, Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.dtypes import dtype_of
+from dlconform._model.graph import Array, Shape
+from dlconform._model.mismatch import Cause, Key, Mismatch
+
+
+@dataclass
+class Comparison:
+    mismatches: list[Mismatch] = field(default_factory=list)
+    void: list[str] = field(default_factory=list)
+    """Tensors whose budget is so wide that zeros would have passed."""
+    notes: dict[str, str] = field(default_factory=dict)
+    errors: dict[Key, float] = field(default_factory=dict)
+    """Each tensor's worst error, in budgets."""
+    source: object = None
+    """The executor's answer that was compared. A failure's script replays the calls up to it."""
+    concrete: ConcreteCase | None = None
+    """What that answer should have computed."""
+
+    @property
+    def outputs_are_right(self) -> bool:
+        return all(mismatch.key and mismatch.key.field == "gradients" for mismatch in self.mismatches)
+
+
+def judge(expected: Reference, run: Run) -> Comparison:
+    """Gradients are judged only if the outputs are right: otherwise they belong to another function."""
+    comparison = Comparison(source=run, concrete=expected.concrete)
+    for kind in ("outputs", "gradients"):
+        for key in expected.keys(kind):
+            if mismatch := _judge_tensor(expected, key, getattr(run, kind).get(key.name), comparison):
+                comparison.mismatches.append(replace(mismatch, key=key, tensor=expected.label(key)))
+        if comparison.mismatches:
+            return comparison
+    comparison.mismatches = modified_inputs(expected, run)
+    return comparison
+
+
+def judge_repeated(expected: Reference, runs: Sequence[Run]) -> Comparison:
+    """Judge the first run, and hold the second to the same answer. It may round otherwise, as atomic adds do."""
+    first, second = runs
+    comparison = judge(expected, first)
+    if comparison.mismatches or identical(first, second):
+        return comparison
+    comparison.notes["rounding"] = "a second run rounds differently"
+    comparison.source = second
+    comparison.mismatches = unrepeated(expected, second, "the first run is right; in the second")
+    return comparison
+
+
+def unrepeated(expected: Reference, second: Run, phrase: str) -> list[Mismatch]:
+    """The faults of a second run, where the first had none. `phrase` opens their sentences."""
+    return [replace(each, diagnosis="not-repeatable").when(phrase) for each in judge(expected, second).mismatches]
+
+
+def modified_inputs(expected: Reference, run: Run) -> list[Mismatch]:
+    """The inputs and cotangents that the run wrote to, and should not have."""
+    before, updated = expected.call.cotangents | expected.call.inputs, expected.updated_inputs()
+    return [
+        replace(mismatch, diagnosis="input-modified", key=key)
+        for key in (Key("inputs", name) for name in run.inputs if name not in updated)
+        if (mismatch := compare_exactly(expected.label(key), run.inputs[key.name], before[key.name]))
+    ]
+
+
+def compare_exactly(label: str, actual: Array, expected: Array) -> Mismatch | None:
+    if np.array_equal(actual, expected):
+        return None
+    return compare(label, actual, replace(Tolerance.exactly(expected), free=np.isnan(expected)))
+
+
+def compare(label: str, actual: Array, tolerance: Tolerance, suspects: Sequence[Suspect] = ()) -> Mismatch | None:
+    """The fault in one tensor that is not a gradient, if it has any."""
+    if mismatch := wrong_form(label, actual, tolerance.value.shape):
+        return mismatch
+    values = np.asarray(actual, np.float64)
+    return None if tolerance.admits(values) else diagnose(label, values, tolerance, suspects=suspects)
+
+
+def identical(one: Run, other: Run) -> bool:
+    def same(left: Array | None, right: Array | None) -> bool:
+        if left is None or right is None:
+            return left is right
+        return (left.shape, left.dtype, left.tobytes()) == (right.shape, right.dtype, right.tobytes())
+
+    pairs = ((one.outputs, other.outputs), (one.gradients, other.gradients), (one.inputs, other.inputs))
+    return all(a.keys() == b.keys() and all(same(a[name], b[name]) for name in a) for a, b in pairs)
+
+
+def _judge_tensor(expected: Reference, key: Key, actual: Array | None, comparison: Comparison) -> Mismatch | None:
+    label, gradient = expected.label(key), key.field == "gradients"
+    single = expected.narrowest(key)
+    if actual is None:
+        if gradient and any(tolerance.admits(np.zeros(single.value.shape)) for tolerance in expected.widening(key)):
+            comparison.void += [label] if single.is_void(ORACLE_NOISE) else []
+            return None
+        peak = single.value.flat[np.argmax(np.abs(single.value))] if single.value.size else 0.0
+        message = f"{label} is None, should be a tensor with values such as {peak:.4g}"
+        return Mismatch("missing-gradient" if gradient else "wrong-shape", message, shape=single.value.shape)
+    if mismatch := wrong_form(label, actual, single.value.shape, expected.dtypes(key)):
+        return mismatch
+
+    values = np.asarray(actual, np.float64)
+    for single in expected.widening(key):
+        tolerance = _in_buffer(expected, single) if gradient else single
+        comparison.errors[key] = tolerance.worst(values)
+        if comparison.errors[key] <= 1 and tolerance.broken_tie(values) is None:
+            comparison.void += [label] if single.is_void(ORACLE_NOISE) else []
+            if convention := expected.convention(key, values):
+                comparison.notes.setdefault("kink", convention)
+            return None
+    suspects = _buffer_faults(expected.call, single, expected.precision.relative) if gradient else []
+    return diagnose(label, values, tolerance, gradient=gradient, suspects=suspects)
+
+
+def _in_buffer(expected: Reference, single: Tolerance) -> Tolerance:
+    call = expected.call
+    return single.added_to(call.prefill or 0.0, call.passes, expected.precision.relative) if call.accumulate else single
+
+
+def _buffer_faults(call: Call, single: Tolerance, relative: float) -> list[Suspect]:
+    """What a gradient buffer would hold if backward mishandled it."""
+    start = call.prefill or 0.0
+    suspects = []
+    if call.prefill is not None:
+        cause = Cause("untouched", "the buffer still holds what it was filled with")
+        suspects.append(Suspect("buffer-not-written", Tolerance.exactly(np.full(single.value.shape, start)), cause))
+    if call.accumulate:
+        states = [
+            (0.0, 1, Cause("last-pass", "the buffer holds the last pass alone")),
+            (start, 1, Cause("one-pass", "only one pass was added")),
+            (0.0, call.passes, Cause("discarded", "what the buffer held was discarded")),
+        ]
+        suspects += [Suspect("not-accumulated", single.added_to(a, n, relative), why) for a, n, why in states]
+    elif call.prefill is not None:
+        cause = Cause("added", "the gradient was added to the buffer, not written to it")
+        suspects.append(Suspect("buffer-not-written", single.added_to(start, 1, relative), cause))
+    return suspects
+
+
+def wrong_form(label: str, actual: Array, shape: Shape, dtypes: Sequence[str] = ()) -> Mismatch | None:
+    """The fault in a tensor's shape or dtype, if it has any."""
+    if actual.shape != shape:
+        return Mismatch("wrong-shape", f"{label} has shape {actual.shape}, should be {shape}", label, shape=shape)
+    if dtypes and dtype_of(actual) not in dtypes:
+        return Mismatch("wrong-dtype", f"{label} is {dtype_of(actual)}, should be {dtypes[0]}", label, dtype=dtypes[0])
+    return None

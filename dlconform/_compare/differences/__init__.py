@@ -1,0 +1,1 @@
+"""Finite differences: the reference for a function that has no other."""

@@ -1,0 +1,168 @@
+"""Chooses the directions along which a gradient is checked, and names the fault once one of them fails."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dlconform._compare.diagnosis import diagnose
+from dlconform._compare.differences.probes import DifferenceReference, Probe
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.graph import Array
+from dlconform._model.mismatch import Mismatch
+
+ALWAYS_SINGLY = 128
+DIRECTIONS = "directions"
+_SAMPLE = 16
+_GROWTH = 8
+PATTERNLESS = ("wrong-value", "precision")
+
+
+@dataclass(frozen=True)
+class GradientComparison:
+    """The outcome for one gradient."""
+
+    mismatch: Mismatch | None = None
+    resolution: float = 0.0
+    """The least relative error that would have shown. From 1 up, not even zeros would have."""
+    coverage: str = ""
+
+
+class DirectionSearch:
+    """Searches for a direction along which one gradient is wrong."""
+
+    def __init__(self, differences: DifferenceReference, name: str) -> None:
+        self.differences, self.name = differences, name
+        self.claim = differences.claims[name]
+        self.movable = differences.function.movable(name)
+        self.elements = np.flatnonzero(self.movable & np.isfinite(self.claim))
+        self.resolution = math.inf
+
+    def along_the_gradient(self) -> GradientComparison:
+        """Check one direction, in which every element moves."""
+        mismatch = self._non_finite() or self._first_fault([self.elements], aligned=True)
+        return GradientComparison(mismatch, self.resolution, "along one direction")
+
+    def elementwise(self, seconds: float, doubtful: Array | None = None) -> GradientComparison:
+        """Check all elements in ever smaller groups, down to one, for up to `seconds`. `doubtful` ones go first."""
+        deadline = time.monotonic() + seconds
+        mismatch = self._first_fault([] if doubtful is None else list(doubtful[:, None]))
+        mismatch = mismatch or self.along_the_gradient().mismatch
+        total, count = len(self.elements), 1
+        # An all-zero gradient claims the same slope in every direction, so a few directions are enough.
+        most = total if self.claim.any() else min(total, _GROWTH)
+        counts = [most] if most <= ALWAYS_SINGLY else [-(-most // _GROWTH**power) for power in range(12, -1, -1)]
+        shuffled, each = self.differences.rng.permutation(self.elements), 0.0
+        for groups in (groups for groups in counts if groups > 2 or groups == most > 1):
+            started = time.monotonic()
+            affordable = min(groups, int((deadline - started) / each)) if each else groups
+            if mismatch or affordable < min(groups, 2 * count):
+                break
+            mismatch, count = self._first_fault(np.array_split(shuffled, affordable)), affordable
+            each = (time.monotonic() - started) / count
+        coverage = "each element alone" if count >= total else f"every element, in {count} groups"
+        return GradientComparison(mismatch, self.resolution, coverage)
+
+    def _first_fault(self, groups: list[Array], aligned: bool = False) -> Mismatch | None:
+        for group in groups:
+            if len(group) and not self._holds(probe := self._probe(group, aligned), "" if aligned else self.name):
+                return self._explain(probe)
+        return None
+
+    def _holds(self, probe: Probe, kind: str) -> bool:
+        differences = self.differences
+        if differences.agrees(probe, kind):
+            bar = differences.tolerance * max(abs(probe.claim), probe.typical)
+        elif differences.function.deep and (near := self._nearly(probe)):
+            bar = near
+        elif estimate := differences.fitting(probe):
+            bar = estimate.bar
+        elif differences.is_blurred(probe):
+            bar = abs(probe.claim - probe.nearest.value) + probe.nearest.bar
+        else:
+            return False
+        if probe.claim:
+            self.resolution = min(self.resolution, (bar + probe.budget) / abs(probe.claim))
+        return True
+
+    def _nearly(self, probe: Probe) -> float | None:
+        """The resolution, if the miss is within the bias that a model's many kinks give to differences."""
+        best = probe.ladder.estimates(probe.typical)[0]
+        limit = 2 * self.differences.tolerance * abs(probe.claim)
+        return limit if best.bar <= limit and abs(probe.claim - best.value) <= limit else None
+
+    def _non_finite(self) -> Mismatch | None:
+        """NaN and infinity are faults only where the function has a finite derivative."""
+        suspects = np.flatnonzero(self.movable & ~np.isfinite(self.claim))
+        outputs = self.differences.plain.run.outputs
+        if not suspects.size or any(np.isnan(outputs[name]).any() for name in self.differences.function.cotangents):
+            return None
+        probes = [self._probe(np.array([index])) for index in self.differences.rng.permutation(suspects)[:_SAMPLE]]
+
+        def is_smooth(probe: Probe) -> bool:
+            best, *others = probe.ladder.estimates(probe.typical)
+            fits = self.differences.precision.holds(best.value / probe.direction[self.name][1])
+            return bool(fits.all()) and not others and best.bar <= (abs(best.value) + probe.typical) / 20 + probe.budget
+
+        return self._diagnose_elements([probe for probe in probes if is_smooth(probe)])
+
+    def _explain(self, refuted: Probe) -> Mismatch:
+        """Diagnose by single elements if their differences are accurate enough, and else by directions."""
+        rng = self.differences.rng
+        largest = self.elements[np.argsort(-np.abs(self.claim[self.elements]))[: _SAMPLE // 2]]
+        whole = len(self.elements) <= ALWAYS_SINGLY and not self.differences.function.deep
+        sample = self.elements if whole else np.concatenate([largest, rng.permutation(self.elements)[: _SAMPLE // 2]])
+        if self.differences.function.deep:
+            sample = sample[::2]
+        singles = [self._probe(np.array([index])) for index in np.unique(sample)]
+        mismatch = self._diagnose_elements(singles) or self._diagnose_elements([*singles, self._narrowed(refuted)])
+        if mismatch and mismatch.diagnosis not in PATTERNLESS:
+            return mismatch
+        groups = [group for group in np.array_split(rng.permutation(self.elements), 3) if len(group)]
+        by_directions = self._diagnose_directions([refuted, *(self._probe(group, aligned=True) for group in groups)])
+        return mismatch if mismatch and (whole or by_directions.diagnosis != "scaled") else by_directions
+
+    def _narrowed(self, probe: Probe) -> Probe:
+        """Bisect a failing group down to one element."""
+        indices, weights = probe.direction[self.name]
+        if len(indices) == 1:
+            return probe
+
+        middle = len(indices) // 2
+        halves = (
+            self.differences.probe({self.name: (indices[part], weights[part])}) for part in np.s_[:middle, middle:]
+        )
+        first = next(halves)
+        return self._narrowed(
+            next(halves) if self.differences.agrees(first, self.name) or self.differences.fitting(first) else first
+        )
+
+    def _diagnose_elements(self, probes: list[Probe]) -> Mismatch | None:
+        tolerance = self.differences.at_elements(self.name, probes)
+        actual = np.asarray(self.claim, np.float64).reshape(tolerance.value.shape)
+        if tolerance.admits(actual):
+            return None
+        mismatch = self._diagnose(f"d/d{self.name}", actual, tolerance)
+        return _counting(mismatch, len(probes), "elements probed") if np.any(tolerance.free) else mismatch
+
+    def _diagnose_directions(self, probes: list[Probe]) -> Mismatch:
+        label, claims = f"d/d{self.name} along direction", np.array([probe.claim / probe.length for probe in probes])
+        mismatch = self._diagnose(label, claims, self.differences.along(probes))
+        return replace(_counting(mismatch, len(probes), DIRECTIONS), tensor=f"d/d{self.name}", label=label)
+
+    def _diagnose(self, label: str, actual: Array, tolerance: Tolerance) -> Mismatch:
+        """A pattern across elements is only as sharp as the least accurate of them, so also try a looser tolerance."""
+        mismatch = diagnose(label, actual, tolerance, gradient=True)
+        loose = replace(tolerance, budget=tolerance.budget + self.differences.tolerance * np.abs(tolerance.value))
+        if mismatch.diagnosis in PATTERNLESS and not loose.admits(actual):
+            pattern = diagnose(label, actual, loose, gradient=True)
+            return mismatch if pattern.diagnosis in PATTERNLESS else pattern
+        return mismatch
+
+    def _probe(self, indices: Array, aligned: bool = False) -> Probe:
+        return self.differences.probe(self.differences.direction(self.name, indices, aligned))
+
+
+def _counting(mismatch: Mismatch, total: int, unit: str) -> Mismatch:
+    return replace(mismatch, deviation=mismatch.deviation and replace(mismatch.deviation, total=total, unit=unit))

@@ -1,0 +1,64 @@
+"""A function from arrays to arrays: all that the references need to know of a user's code."""
+
+import functools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from dlconform._compare.jitter import ROUNDINGS, Precision, rms
+from dlconform._model.call import Call, Run
+from dlconform._model.concrete import Tensors
+from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, dtype_of
+from dlconform._model.graph import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayFunction(ABC):
+    """A function, and the point at which it is checked."""
+
+    values: Tensors
+    """Every tensor among the arguments, and a model's parameters."""
+    wrt: tuple[str, ...]
+    cotangents: Tensors = field(default_factory=dict)
+    deep: bool = False
+    """Whether it is a whole model, which has many kinks inside and is slow to run."""
+
+    @abstractmethod
+    def run(self, changes: Tensors | None = None, **options: Any) -> Run:
+        """A forward and a backward pass, with `changes` in place of some values. `options` are fields of the Call."""
+
+    def forward(self, changes: Tensors | None = None) -> Tensors:
+        return self.run(changes, cotangents={}).outputs
+
+    def call(self, **options: Any) -> Call:
+        return replace(Call(self.values, self.cotangents, self.wrt), **options)
+
+    def at(self, changes: Tensors) -> Self:
+        return replace(self, values=self.values | changes)
+
+    def movable(self, name: str) -> Array:
+        """A flat mask of the elements that have a derivative to check."""
+        return np.isfinite(self.values[name]).ravel()
+
+    @functools.cached_property
+    def dtype(self) -> str:
+        """The coarsest among the outputs and the differentiated tensors."""
+        arrays = [*self.cotangents.values(), *(self.values[name] for name in self.wrt)]
+        return max(map(dtype_of, arrays), key=UNIT_ROUNDOFF.__getitem__, default="float32")
+
+    @functools.cached_property
+    def precision(self) -> Precision:
+        dtype = self.dtype
+        return Precision(ROUNDINGS[dtype] * UNIT_ROUNDOFF[dtype], LARGEST[dtype], SMALLEST_NORMAL[dtype])
+
+
+def wide(array: Any) -> Array:
+    return np.asarray(array, np.float64)
+
+
+def size_of(array: Array) -> float:
+    """The root mean square of the finite elements."""
+    finite = np.isfinite(array)
+    return rms(np.asarray(array if finite.all() else array[finite]))

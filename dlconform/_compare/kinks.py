@@ -1,0 +1,150 @@
+"""Finds where a function has no derivative, and which subgradients are valid there, by probing around the point."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dlconform._compare.jitter import rms
+from dlconform._model.concrete import ConcreteCase, Tensors
+from dlconform._model.dtypes import widen
+from dlconform._model.graph import Array
+from dlconform._oracle.evaluation import evaluate
+
+_STEP = 2.0**-40
+# Far above what a step changes on a smooth function, far below any real jump.
+_JUMP = 2.0**-20
+_MOST_TIES = 64
+
+
+@dataclass(frozen=True)
+class Subgradients:
+    """The valid gradients of one leaf."""
+
+    kinked: Array
+    low: Array
+    high: Array
+    totals: list[tuple[Array, float]]
+    """Groups of tied elements, and the sum that they must share out."""
+
+
+class Noise(NamedTuple):
+    """Per element, for gradients that a framework computed in its own dtype."""
+
+    rounding: Array
+    jump: Array
+    """The least change that counts as a kink."""
+
+
+def either_side(concrete: ConcreteCase) -> tuple[Tensors, Tensors]:
+    """The gradients a tiny step to one side of the point, and to the other."""
+    rng = np.random.default_rng(0)
+    leaves = concrete.leaves
+    offsets = {
+        name: rng.uniform(1, 2, leaves[name].shape) * rng.choice([-1, 1], leaves[name].shape)
+        for name in concrete.call.wrt
+    }
+    one, other = (evaluate(concrete, _stepped(leaves, offsets, sign))[1] for sign in (1, -1))
+    return one, other
+
+
+def jumps(one: Array, other: Array) -> Array:
+    size = np.nan_to_num(np.abs(one) + np.abs(other), posinf=0.0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(one - other) > _JUMP * (size + rms(size) + 1 / 16))
+
+
+def _every_rank(concrete: ConcreteCase) -> Iterator[Tensors]:
+    """Offsets by which every element takes every rank among those of its magnitude, and so wins and loses each tie."""
+    leaves, names = concrete.leaves, concrete.call.wrt
+    flat = np.concatenate([leaves[name].ravel() for name in names])
+    _, group, sizes = np.unique(np.abs(flat), return_inverse=True, return_counts=True)
+    order = np.lexsort((np.random.default_rng(0).random(flat.size), group))
+    rank = np.empty(flat.size, int)
+    rank[order] = np.arange(flat.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    ends = np.cumsum([leaves[name].size for name in names])[:-1]
+    for shift in range(sizes.max(initial=0)):
+        steps = ((rank + shift) % sizes[group] - sizes[group] / 2 + 0.75) * np.where(flat < 0, -1, 1)
+        yield {name: part.reshape(leaves[name].shape) for name, part in zip(names, np.split(steps, ends), strict=True)}
+
+
+def ranks_matter(concrete: ConcreteCase) -> bool:
+    """Whether the order of tied elements changes a gradient. `either_side` misses a median: it stays in the middle."""
+    orders = list(itertools.islice(_every_rank(concrete), 2))
+    if len(orders) < 2:
+        return False
+    one, other = (evaluate(concrete, _stepped(concrete.leaves, offsets, 1))[1] for offsets in orders)
+    return any(jumps(one[name], other[name]).any() for name in one)
+
+
+def subgradients(concrete: ConcreteCase) -> dict[str, Subgradients]:
+    """By leaf. Each output may choose its own, so positive and negative cotangents are bounded separately."""
+    leaves, names = concrete.leaves, concrete.call.wrt
+    halves = [_with_cotangents(concrete, *limits) for limits in ((0, np.inf), (-np.inf, 0))]
+    orders = list(_every_rank(concrete))
+    # All to one side as well: otherwise half of a group of zeros is always positive, which passes for a fixed total.
+    orders += [{name: np.abs(offset) for name, offset in offsets.items()} for offsets in orders[:1]]
+    probes = [
+        [evaluate(half, _stepped(leaves, offsets, sign))[1] for half in halves]
+        for offsets in orders
+        for sign in (1, -1)
+    ]
+    return {name: hull(leaves[name], np.array([[half[name] for half in probe] for probe in probes])) for name in names}
+
+
+def hull(point: Array, probes: Array, noise: Noise | None = None) -> Subgradients:
+    """The range of the gradients around `point`. A probe outside the domain holds NaN.
+
+    `probes` is indexed by probe, part of the cotangent, and element. Without `noise` they are exact, and give each
+    tied element every rank. With it they are a random few, of which the last two move all elements the same way.
+    """
+    low, high = (np.array(extreme.reduce(probes).sum(axis=0)) for extreme in (np.fmin, np.fmax))
+    kinked = np.array(high - low > noise.jump) if noise else jumps(low, high)
+    levels, counts = np.unique(point[kinked], return_counts=True)
+    if noise and point.size > 4096:
+        levels = levels[np.argsort(-counts)][:_MOST_TIES]
+    whole, totals = probes.sum(axis=1), []
+    for level in levels:
+        members = np.asarray(point == level) if noise else kinked & (point == level)
+        sums = whole[:, members].reshape(len(probes), -1).sum(axis=1)
+        if noise:
+            # Not every tied element has had every rank, so they share one range.
+            low[members], high[members], kinked[members] = low[members].min(), high[members].max(), True
+            # Rounding leaves the tie unbroken in a few probes.
+            usual = np.abs(sums - np.median(sums)) <= noise.rounding[members].sum()
+            if np.count_nonzero(members) > 1 and usual[-2:].all() and usual.mean() > 0.7:
+                totals.append((members, float(np.median(sums))))
+        elif np.ptp(sums) <= _JUMP * np.sum((high - low)[members]):
+            totals.append((members, float(sums.mean())))
+    return Subgradients(kinked, low, high, totals)
+
+
+def _stepped(leaves: Tensors, offsets: Tensors, sign: int) -> Tensors:
+    stepped = dict(leaves)
+    for name, offset in offsets.items():
+        value = leaves[name]
+        stepped[name] = np.asarray(value + sign * _STEP * offset * np.where(value == 0, 1.0, np.abs(value)))
+    return stepped
+
+
+def _with_cotangents(concrete: ConcreteCase, low: float, high: float) -> ConcreteCase:
+    clipped = {name: np.asarray(np.clip(widen(value), low, high)) for name, value in concrete.call.cotangents.items()}
+    return replace(concrete, call=replace(concrete.call, cotangents=clipped))
+
+
+def convention(point: Array, actual: Array, cotangent: Array, kinked: Array, beside: Array) -> str:
+    """In words, which subgradient a framework chose. `beside` is the gradient a step away."""
+    if np.isnan(actual[kinked]).any():
+        return "NaN"
+    if actual.shape == cotangent.shape:
+        slopes = np.round(actual[kinked] / cotangent[kinked], 3) + 0.0
+        pairs = sorted(set(zip(point[kinked].tolist(), slopes.tolist(), strict=True)))
+        if len(pairs) <= 3 and len(pairs) == len(dict(pairs)):
+            return ", ".join(f"{slope:g} at {level:g}" for level, slope in pairs)
+        if len(set(slopes.tolist())) == 1:
+            return f"{slopes[0]:g} at a tie"
+    if not actual[kinked].any():
+        return "0"
+    return "ties share it" if np.count_nonzero(actual) > np.count_nonzero(beside) else "one side takes all"

@@ -1,0 +1,146 @@
+"""The float64 oracle as a reference for every output and derivative of a case."""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dlconform._compare import kinks
+from dlconform._compare.jitter import Precision, jittered, largest_change, rms
+from dlconform._compare.reference import Reference
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.concrete import ConcreteCase, Tensors
+from dlconform._model.dtypes import is_float
+from dlconform._model.graph import Array
+from dlconform._model.mismatch import Key
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS
+
+# Below this, a reference is what float64 leaves of terms that cancel exactly.
+ORACLE_NOISE = 1e-11
+_MOST_AMPLIFICATION = 32
+
+
+class OracleReference(Reference):
+    concrete: ConcreteCase
+
+    def __init__(self, concrete: ConcreteCase, arithmetic: str = "") -> None:
+        self.concrete, self.call = concrete, concrete.call
+        self.arithmetic = arithmetic
+        self.precision = Precision.of(concrete, arithmetic)
+        self._references = _keyed(evaluate(concrete))
+        self._spreads: list[dict[Key, Array]] = []
+        self._overflows = not all(self.precision.holds(self._references[key]).all() for key in self.keys("outputs"))
+        self._narrow = {key: self._tolerance(key, value) for key, value in self._references.items()}
+
+    def keys(self, field: str) -> list[Key]:
+        return [key for key in self._references if key.field == field]
+
+    def narrowest(self, key: Key) -> Tolerance:
+        return self._narrow[key]
+
+    def widening(self, key: Key) -> Iterator[Tolerance]:
+        yield from super().widening(key)
+        narrow = self._narrow[key]
+        is_deep_gradient = key.field == "gradients" and self.concrete.graph.nodes[1:] and narrow.budget.any()
+        if is_deep_gradient and (amplified := self._amplification()) > 1:
+            # Terms that cancel exactly still do so under jitter, as for a bias before a normalization. And where a
+            # graph amplifies errors, a few random draws understate a rounding that many elements share.
+            cancels = np.abs(narrow.value).max() <= max(narrow.budget.min(), ORACLE_NOISE)
+            widest = self._widened(key, narrow, self.spread(key, self.jitter_pairs[-1]))
+            yield replace(widest, budget=widest.budget * (amplified if cancels else max(1, amplified / 8)))
+
+    def spread(self, key: Key, pairs: int) -> Array:
+        while len(self._spreads) < pairs:
+            spreads = dict(self._spreads[-1]) if self._spreads else {}
+            for evaluation in jittered(self.concrete, self.precision.relative, len(self._spreads)):
+                for each, value in _keyed(evaluation).items():
+                    spreads[each] = largest_change(self._narrow[each].value, [value], spreads.get(each))
+            self._spreads.append(spreads)
+        return self._spreads[pairs - 1][key]
+
+    def label(self, key: Key) -> str:
+        graph, method = self.concrete.graph, self.concrete.method
+        if key.field == "inputs":
+            return f"input {key.name}"
+        if key.field == "gradients" and method != "forward_mode":
+            return f"{'d2' if method == 'second_order' else 'd'}/d{key.name}"
+        word = "output" if key.field == "outputs" else "tangent"
+        if len(graph.outputs) == 1:
+            return word
+        return f"{word}:{key.name}" if graph.params else f"{word}{graph.outputs.index(key.name)}"
+
+    def dtypes(self, key: Key) -> tuple[str, ...]:
+        return (self.concrete.graph.dtype, self.arithmetic) if is_float(self._references[key]) else ()
+
+    def updated_inputs(self) -> Collection[str | None]:
+        return {
+            name
+            for node in (self.concrete.graph.nodes if self.call.training else ())
+            for role, name in zip(SUBJECTS[node.op].input_names(len(node.inputs)), node.inputs, strict=False)
+            if role in SUBJECTS[node.op].updates
+        }
+
+    def convention(self, key: Key, actual: Array) -> str:
+        if not (self.concrete.meets_kinks and self._sides and key.field == "gradients"):
+            return ""
+        one, other = (side[key.name] for side in self._sides)
+        kinked = kinks.jumps(one, other)
+        if not kinked.any():
+            return ""
+        cotangent = next(iter(self.call.cotangents.values()))
+        return kinks.convention(self.concrete.leaves[key.name], actual, cotangent, kinked, one)
+
+    def _widened(self, key: Key, narrow: Tolerance, spread: Array) -> Tolerance:
+        valid = self._subgradients.get(key.name) if key.field == "gradients" else None
+        if valid is None or not valid.kinked.any():
+            return super()._widened(key, narrow, spread)
+        # At a kink the spread is the whole jump, which would admit anything.
+        smooth = super()._widened(key, narrow, np.where(valid.kinked, 0.0, spread))
+        low, high = (np.where(valid.kinked, end, narrow.value) for end in (valid.low, valid.high))
+        at_kink = self.precision.budget(np.maximum(abs(low), abs(high)), self._seed_scale) + 2.0**-30 * (high - low)
+        budget = np.where(valid.kinked, at_kink, smooth.budget)
+        return replace(narrow, budget=budget, hull=(low, high), totals=valid.totals)
+
+    def _tolerance(self, key: Key, value: Array) -> Tolerance:
+        graph = self.concrete.graph
+        exact = not self.arithmetic and all(SUBJECTS[op].exact for op in graph.ops)
+        if key.field == "outputs" and (exact or not is_float(value)):
+            return replace(Tolerance.exactly(value), free=~np.isfinite(value))
+        undefined: Array | bool = False
+        if key.field == "gradients" and not np.isfinite(value).all() and self._sides:
+            # The formula is 0/0 at the point itself. At a kink, as for the norm of zeros, NaN is a convention.
+            one, other = (side[key.name] for side in self._sides)
+            undefined = ~np.isfinite(value) & bool(kinks.jumps(one, other).any())
+            value = np.where(np.isfinite(value), value, (one + other) / 2)
+        tolerance = self.precision.around(value, self._seed_scale if key.field == "gradients" else 0.0)
+        return replace(tolerance, may_overflow=undefined | (self._overflows and key.field == "gradients"))
+
+    @functools.cached_property
+    def _seed_scale(self) -> float:
+        return max(map(rms, (self.call.cotangents or self.call.tangents).values()), default=0.0)
+
+    @functools.cached_property
+    def _sides(self) -> tuple[Tensors, Tensors] | None:
+        """None where probing is pointless: a network's kinks lie inside it, where jitter finds them."""
+        concrete = self.concrete
+        return kinks.either_side(concrete) if concrete.method == "run" and len(concrete.graph.nodes) == 1 else None
+
+    @functools.cached_property
+    def _subgradients(self) -> dict[str, kinks.Subgradients]:
+        one, other = self._sides or ({}, {})
+        kinked = any(kinks.jumps(one[name], other[name]).any() for name in one)
+        return kinks.subgradients(self.concrete) if kinked or (one and kinks.ranks_matter(self.concrete)) else {}
+
+    def _amplification(self) -> float:
+        """How many times its narrow budget the most sensitive tensor typically moves under jitter."""
+        budgets = {key: tolerance.budget for key, tolerance in self._narrow.items() if tolerance.budget.any()}
+        ratios = [np.median(self.spread(key, self.jitter_pairs[-1])) / np.median(budgets[key]) for key in budgets]
+        return float(np.clip(max(ratios), 1, _MOST_AMPLIFICATION))
+
+
+def _keyed(evaluation: tuple[Tensors, Tensors]) -> dict[Key, Array]:
+    outputs, gradients = evaluation
+    keyed = {Key("outputs", name): value for name, value in outputs.items()}
+    return keyed | {Key("gradients", name): value for name, value in gradients.items()}

@@ -1,0 +1,78 @@
+"""The values that one tensor may hold."""
+
+import functools
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dlconform._model.graph import Array
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    value: Array
+    budget: Array
+    free: Array | bool = False
+    """Elements that may hold anything, since the right value overflows or is undefined."""
+    may_overflow: Array | bool = False
+    """Elements that may be NaN or infinite, but are judged if they are not."""
+    hull: tuple[Array, Array] | None = None
+    """The least and greatest subgradient, where there are kinks."""
+    totals: list[tuple[Array, float]] = field(default_factory=list)
+
+    @classmethod
+    def exactly(cls, value: Array) -> "Tolerance":
+        return cls(np.asarray(value, np.float64), np.zeros(np.shape(value)))
+
+    def excess(self, actual: Array) -> Array:
+        """Each element's error, in budgets. Above 1 is wrong."""
+        low, high = self.hull or (self.value, self.value)
+        with np.errstate(all="ignore"):
+            error = np.maximum(np.maximum(low - actual, actual - high), 0.0)
+            excess = np.where(error == 0, 0.0, error / self.budget)
+        excess = np.where(np.isfinite(actual), excess, np.where(self.may_overflow, 0.0, np.inf))
+        return np.where(self.free | (actual == self.value), 0.0, excess)
+
+    def worst(self, actual: Array) -> float:
+        """The largest excess. Most tensors are plainly within their budgets, which takes less work to see."""
+        if self.hull is None:
+            with np.errstate(all="ignore"):
+                error = np.abs(actual - self.value)
+                largest = float((error / self.budget).max(initial=0.0)) if error.any() else 0.0
+            if largest <= 1 and not np.any(self.free):
+                return largest
+        return float(self.excess(actual).max(initial=0.0))
+
+    def broken_tie(self, actual: Array) -> tuple[Array, float] | None:
+        """A group of tied elements that shares out the wrong total, and the right one."""
+        for members, total in self.totals:
+            if abs(actual[members].sum() - total) > self.budget[members].sum():
+                return members, total
+        return None
+
+    def admits(self, actual: Array) -> bool:
+        return self.worst(actual) <= 1 and self.broken_tie(actual) is None
+
+    def is_void(self, noise: float) -> bool:
+        """Whether zeros would pass, although the right answer is more than the reference's own rounding `noise`."""
+        return self._largest_hidden > noise
+
+    @functools.cached_property
+    def _largest_hidden(self) -> float:
+        """The largest element, if all lie within their budgets of zero."""
+        size = np.where(self.free, 0.0, np.abs(self.value))
+        return float(size.max(initial=0.0)) if (size <= self.budget).all() else 0.0
+
+    def widened(self, spread: Array) -> "Tolerance":
+        """With room for twice the change that jitter causes."""
+        return replace(self, budget=self.budget + 2.0 * spread)
+
+    def added_to(self, start: float, times: int, relative: float) -> "Tolerance":
+        """The tolerance of a buffer that held `start` before this tensor was added `times` times."""
+        return replace(
+            self,
+            value=start + times * self.value,
+            budget=times * self.budget + relative * abs(start),
+            hull=self.hull and (start + times * self.hull[0], start + times * self.hull[1]),
+            totals=[(members, start * members.sum() + times * total) for members, total in self.totals],
+        )

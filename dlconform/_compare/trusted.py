@@ -1,0 +1,182 @@
+"""A trusted run in the framework itself as a reference. Jittered runs show its conditioning and its kinks."""
+
+import contextlib
+import copy
+import functools
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from dlconform._compare import kinks
+from dlconform._compare.comparison import identical, unrepeated
+from dlconform._compare.function import ArrayFunction, size_of, wide
+from dlconform._compare.jitter import largest_change, signed_noise
+from dlconform._compare.reference import Reference
+from dlconform._compare.tolerance import Tolerance
+from dlconform._model.call import Call, Run
+from dlconform._model.concrete import Tensors
+from dlconform._model.dtypes import dtype_of, stored_like
+from dlconform._model.graph import Array
+from dlconform._model.mismatch import Key, Mismatch
+
+_JUMP = 0.05
+_NUDGE = 2.0**-5
+_SECOND_RUN_BUDGETS = 16
+# Lower than the oracle's, so that values rounded to a half format still move by different amounts.
+_LEAST_NOISE = 0.2
+
+
+class TrustedReference(Reference):
+    """For the same function computed another way, which may round otherwise and take either side of a kink."""
+
+    def __init__(self, function: ArrayFunction, run: Run | None = None) -> None:
+        self.function, self.call, self.precision = function, function.call(), function.precision
+        self.run = run or function.run()
+        self._jittered: list[Run | None] = []
+        self._budgets = 1
+
+    def expecting(self, call: Call) -> Self:
+        """The reference for a variant of the call that has the same values."""
+        other = copy.copy(self)
+        other.call = call
+        return other
+
+    def judge_second_run(self, second: Run) -> list[Mismatch]:
+        """Jittered runs would vary as much as this one does, so it gets a fixed number of budgets instead."""
+        fixed = copy.copy(self)
+        fixed.jitter_pairs, fixed._budgets = (), _SECOND_RUN_BUDGETS
+        return [] if identical(self.run, second) else unrepeated(fixed, replace(second, inputs={}), "in a second run")
+
+    def keys(self, field: str) -> list[Key]:
+        return [Key(field, name) for name in (self.run.outputs if field == "outputs" else self.call.wrt)]
+
+    def narrowest(self, key: Key) -> Tolerance:
+        seed_scale = self.seed_scale(key.name) if key.field == "gradients" else 0.0
+        narrow = self.precision.around(wide(self._tensor(self.run, key)), seed_scale)
+        return replace(narrow, budget=np.asarray(self._budgets * narrow.budget))
+
+    def spread(self, key: Key, pairs: int) -> Array:
+        return largest_change(wide(self._tensor(self.run, key)), self._nearby(key, pairs))
+
+    def dtypes(self, key: Key) -> tuple[str, ...]:
+        tensor = getattr(self.run, key.field)[key.name]
+        return () if tensor is None else (dtype_of(tensor),)
+
+    def gradient(self, name: str, run: Run | None = None) -> Array:
+        """That of the trusted run, or of another. A missing one counts as zeros."""
+        return self._tensor(run or self.run, Key("gradients", name))
+
+    def slack(self, name: str) -> Array:
+        """How far rounding can move each element of a gradient. Jumps at kinks do not count."""
+        key = Key("gradients", name)
+        spread = self.spread(key, 3)
+        return np.asarray(self.narrowest(key).widened(np.where(spread > self._jump(name), 0.0, spread)).budget)
+
+    def seed_scale(self, name: str) -> float:
+        """The size of the terms that may cancel in a gradient, as 1 - y * y does in the tail of tanh."""
+        value, cotangents = self.function.values[name], self.function.cotangents.values()
+        share = min(1.0, sum(each.size for each in cotangents) / max(1, value.size))
+        return max(map(size_of, cotangents)) * share / max(1.0, size_of(value) / 16)
+
+    def is_negligible(self, name: str) -> bool:
+        """Whether a gradient is only the rounding error of terms that cancel."""
+        size = size_of(self.gradient(name))
+        if size <= self.precision.relative * self.seed_scale(name):
+            return True
+        return size <= 4 * size_of(self.spread(Key("gradients", name), 1)) and not self.is_kinked(name)
+
+    def is_kinked(self, name: str, pairs: int = 1) -> bool:
+        return bool((self.spread(Key("gradients", name), pairs) > self._jump(name)).any())
+
+    def subgradients(self, name: str) -> Tolerance | None:
+        """The range of the gradients around the point. None if the function does not run there."""
+        key, point, jump = Key("gradients", name), self.function.values[name], self._jump(name)
+        sides = self._nearby(key, 8)
+        if len(sides) < 2:
+            return None
+        ends = self._ends(name)
+        valid = kinks.hull(point, wide(sides + ends)[:, None], kinks.Noise(self.narrowest(key).budget, jump))
+        low, high, totals = valid.low, valid.high, valid.totals if len(ends) == 2 else []
+        budget = self.slack(name) + np.where(valid.kinked, 0.0, high - low) + jump / 50
+        free = ~np.isfinite(high - low) | (valid.kinked & np.isnan(self.gradient(name)))
+        return Tolerance((low + high) / 2, budget, free, hull=(low, high), totals=totals)
+
+    def nudged(self) -> "TrustedReference | None":
+        """The reference at a point nearby that is off the kinks, and still in the function's domain."""
+        finite = {name: np.isfinite(self.run.outputs[name]) for name in self.function.cotangents}
+        for inward in (False, True):
+            changes = self.shaken(0, inward, _NUDGE)
+            with contextlib.suppress(Exception):  # outside the domain
+                outputs = self.function.forward(changes)
+                if all((np.isfinite(outputs[name]) == finite[name]).all() for name in finite):
+                    return TrustedReference(self.function.at(changes))
+        return None
+
+    def shaken(self, index: int, inward: bool = False, size: float = 0.0) -> Tensors:
+        """The values, each off by about `size`, which is a few roundings unless given.
+
+        An odd `index` goes the opposite way to the one before. `inward` is toward zero, and up from zero itself.
+        """
+        rng, size = np.random.default_rng(index // 2), size or self.precision.relative
+        changes = {}
+        for name in self._continuous:
+            value = self.function.values[name]
+            noise = signed_noise(rng, value.shape, _LEAST_NOISE)
+            noise = np.abs(noise) if inward else noise * (-1) ** index
+            away = np.where(value == 0, size_of(value) or 1.0, -wide(value))
+            changes[name] = stored_like(np.where(np.isfinite(value), value + size * noise * away, value), value)
+        return changes
+
+    def _floored(self, key: Key, spread: Array) -> Array:
+        # Any unit of a model may cross its kink, and only the inputs can be jittered.
+        return np.full_like(spread, spread.max()) if self.function.deep else super()._floored(key, spread)
+
+    def _tensor(self, run: Run, key: Key) -> Array:
+        found: Array | None = getattr(run, key.field)[key.name]
+        return np.zeros(self.function.values[key.name].shape) if found is None else found
+
+    def _nearby(self, key: Key, pairs: int) -> list[Array]:
+        """The tensor in each jittered run that gave one of the same shape."""
+        while len(self._jittered) < 2 * pairs:
+            self._jittered.append(self._run_jittered(len(self._jittered)))
+        found = [self._tensor(run, key) for run in self._jittered[: 2 * pairs] if run]
+        return [each for each in found if each.shape == self._tensor(self.run, key).shape]
+
+    def _run_jittered(self, index: int) -> Run | None:
+        size, rng = self.precision.relative, np.random.default_rng(index)
+        cotangents = {
+            name: stored_like(value * (1 + size / 4 * signed_noise(rng, value.shape)), value)
+            for name, value in self.function.cotangents.items()
+        }
+        for inward in (False, True):
+            with contextlib.suppress(Exception):  # outside the domain
+                return self.function.run(self.shaken(index, inward), cotangents=cotangents)
+        return None
+
+    def _ends(self, name: str) -> list[Array]:
+        """The gradient with all of one tensor a little higher, and a little lower, which random signs never try."""
+        value, found = self.function.values[name], []
+        steps = np.where(value == 0, size_of(value) or 1.0, np.abs(wide(value)))
+        steps = steps * (1 + np.random.default_rng(0).permutation(value.size).reshape(value.shape) / value.size)
+        for sign in (1, -1):
+            with contextlib.suppress(Exception):  # outside the domain
+                moved = stored_like(value + sign * self.precision.relative * steps, value)
+                found.append(self.gradient(name, self.function.run({name: moved})))
+        return found
+
+    def _jump(self, name: str) -> Array:
+        """The least change of each element of a gradient that counts as a kink."""
+        claim = np.nan_to_num(wide(self.gradient(name)), posinf=0.0, neginf=0.0)
+        share = max(_JUMP, 8 * self.precision.relative)
+        return np.asarray(share * (np.abs(claim) + size_of(claim) + self.seed_scale(name) / 50))
+
+    @functools.cached_property
+    def _continuous(self) -> list[str]:
+        """The differentiated tensors, less the labels and masks that are stored as floats."""
+
+        def is_label(name: str) -> bool:
+            value = self.function.values[name]
+            return not self.gradient(name).any() and bool(value.any() and (value % 1 == 0).all())
+
+        return [name for name in self.function.wrt if not is_label(name)]

@@ -1,1 +1,0 @@
-"""The oracle, the error budgets and the diagnoses."""

@@ -1,0 +1,1 @@
+"""The data that every layer shares: graphs, dtypes, calls, targets, mismatches and results."""

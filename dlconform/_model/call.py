@@ -1,0 +1,66 @@
+"""What an executor is asked to compute, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from dlconform._model.graph import Array
+
+
+@dataclass(frozen=True)
+class Call:
+    """One forward pass, and a backward pass if there are cotangents.
+
+    Floating-point arrays hold values that the graph's dtype represents exactly; bfloat16 arrives as float32.
+    """
+
+    inputs: dict[str, Array]
+    cotangents: dict[str, Array] = field(default_factory=dict)
+    """By output name."""
+    wrt: tuple[str, ...] = ()
+    """The inputs and parameters to differentiate. All others are frozen."""
+    tangents: dict[str, Array] = field(default_factory=dict)
+    """A direction for each of `wrt`, in forward mode and second order."""
+    training: bool = True
+    """The framework's mode. Table entries that depend on it take `training`."""
+    layouts: dict[str, str] = field(default_factory=dict)
+    """Memory layout by input name, or by output name for a cotangent: transposed, channels-last, strided or
+    broadcast (stride 0 along the first axis)."""
+    prefill: float | None = None
+    """What every gradient buffer holds beforehand."""
+    accumulate: bool = False
+    """Whether backward adds to the gradient buffers."""
+    passes: int = 1
+    """How often forward and backward run before the gradients are read."""
+    moved: bool = False
+    """MOVE: the inputs are made and marked on the other device, then moved here. Gradients are the sources'."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the framework gave, in its own dtype, unrepaired."""
+
+    outputs: dict[str, Array]
+    gradients: dict[str, Array | None] = field(default_factory=dict)
+    """By name in `Call.wrt`; in forward mode, by output name. A missing gradient stays None."""
+    inputs: dict[str, Array] = field(default_factory=dict)
+    """The framework's input tensors, read back afterwards."""
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    """`sgd`: v = momentum * v + g, then w -= rate * v. `adam`: as in Kingma and Ba's Algorithm 1."""
+
+    kind: str
+    rate: float
+    momentum: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a device's allocator holds, in bytes."""
+
+    in_use: int
+    cached: int = 0

@@ -1,0 +1,124 @@
+"""What an adapter implements. Runs in the backend's process: NumPy only, Python 3.8."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Callable, Mapping, Sequence
+
+from dlconform._model.call import Call, Memory, Optimizer, Run
+from dlconform._model.dtypes import DTYPES
+from dlconform._model.graph import Array, Graph
+from dlconform._model.target import Target
+
+
+class Unsupported(Exception):
+    """The framework lacks what a case needs. The message is the reason."""
+
+
+class FellBack(Exception):
+    """A run did not happen where, or in the way that, its target claims."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+        """One word for what differed, such as `device` or `arithmetic`. Known defects can match it."""
+
+
+def require(condition: object, reason: str) -> None:
+    """Declare a case unsupported, for `reason`, unless `condition` holds."""
+    if not condition:
+        raise Unsupported(reason)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An error by which the framework itself says that it lacks a kernel or a derivative."""
+
+    pattern: str
+    """A regular expression, searched in "ExceptionType: message"."""
+    reason: str
+    dtypes: tuple[str, ...] = DTYPES
+    methods: tuple[str, ...] = ("open", "run", "forward_mode", "second_order")
+
+
+class Executor(ABC):
+    """A graph built on a target. Only `run` is required; each other method belongs to a capability."""
+
+    @abstractmethod
+    def run(self, call: Call) -> Run:
+        """The outputs, and the gradient of sum(output * cotangent) for each of `call.wrt`."""
+
+    def forward_mode(self, call: Call) -> Run:
+        """FORWARD_MODE: the outputs, and each one's derivative along `call.tangents`."""
+        raise NotImplementedError
+
+    def second_order(self, call: Call) -> Run:
+        """SECOND_ORDER: the outputs, and the gradient of sum(gradient * tangent) for each of `call.wrt`."""
+        raise NotImplementedError
+
+    def write(self, params: dict[str, Array], route: str) -> None:
+        """WEIGHTS: set some or all parameters and buffers by one of the target's routes, on the first replica."""
+        raise NotImplementedError
+
+    def read(self) -> list[dict[str, Array]]:
+        """WEIGHTS: the parameters and buffers of each replica."""
+        raise NotImplementedError
+
+    def layer_params(self, node: str) -> list[Array]:
+        """WEIGHTS: what the framework answers when asked for one layer's parameters."""
+        raise NotImplementedError
+
+    def run_replicas(self, call: Call) -> list[Run]:
+        """REPLICAS: the same call on every replica."""
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        """REPLICAS: the call that routes with `Reach.AFTER_SYNC` need."""
+        raise NotImplementedError
+
+    def step(self, call: Call, optimizer: Optimizer) -> None:
+        """STEP: forward, backward and one update. The first step creates the optimizer; its state lives on.
+
+        Replicas each take an equal share of the first axis of every input and cotangent, and sum their gradients.
+        """
+        raise NotImplementedError
+
+    def move(self) -> None:
+        """MOVE: move the model to the target's other device, or back."""
+        raise NotImplementedError
+
+    def save(self, folder: str) -> None:
+        """SAVE: store the weights, and any optimizer state, in the framework's own format."""
+        raise NotImplementedError
+
+    def load(self, folder: str) -> None:
+        """SAVE: restore what `save` stored, here or on another executor of the same graph."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release what dropping the object would not."""
+
+
+class Adapter(ABC):
+    """A framework behind the interface. One instance lives in each backend process."""
+
+    operators: Mapping[str, Callable[..., Any]]
+    """Operator name to the call that the framework's users would write."""
+    refusals: Sequence[Refusal] = ()
+
+    @abstractmethod
+    def versions(self) -> dict[str, str]:
+        """The framework's version first, then its toolchain's, by name."""
+
+    @abstractmethod
+    def targets(self) -> list[Target]:
+        """Every target on this machine. The first is the baseline, which the others are compared with."""
+
+    @abstractmethod
+    def open(self, graph: Graph, params: dict[str, Array], target: Target) -> Executor:
+        """Build `graph` on `target`. `params` holds the first values of its parameters and buffers."""
+
+    def memory(self, target: Target) -> Memory | None:
+        """The allocator's own count for the target's device, if the framework keeps one."""
+        return None

@@ -1,0 +1,98 @@
+"""One fault that a check found, as fields. `_compare/wording.py` turns it into a sentence."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from dlconform._model.graph import Node, Shape
+from dlconform._model.interface import FellBack
+from dlconform._model.remote import Died, Raised
+
+
+class Key(NamedTuple):
+    """Where a tensor is in an executor's answer."""
+
+    field: str
+    """`outputs`, `gradients` or `inputs` of a Run, or `weights` for a read."""
+    name: str
+
+
+@dataclass(frozen=True)
+class Cause:
+    """An explanation that fits the evidence. Code and known defects read the name; people read the rest."""
+
+    name: str
+    why: str
+    cure: str = ""
+
+
+class Event(NamedTuple):
+    """One thing that was done to a model."""
+
+    name: str
+    """`write:ROUTE`, `step:OPTIMIZER`, `sync`, `move`, `save`, `load` and so on."""
+    words: str
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """How far a tensor is from its reference. The single values are those of the worst element."""
+
+    index: tuple[int, ...]
+    actual: float
+    expected: float
+    allowed: tuple[float, float]
+    """The lowest and the highest value that would pass."""
+    error: float
+    """In budgets."""
+    wrong: int
+    total: int
+    unit: str = "elements"
+    """What `wrong` and `total` count."""
+    subgradients: tuple[float, float] | None = None
+    """At a kink, the range of valid gradients."""
+    tied: tuple[int, ...] = ()
+    """The flat indices of tied elements whose sum is wrong. The single values are then about that sum."""
+
+    @property
+    def share(self) -> float:
+        return self.wrong / self.total
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    diagnosis: str
+    statement: str = ""
+    """What is wrong, for a fault that has no deviation."""
+    tensor: str = ""
+    """The wrong tensor's name in known defects, such as `d/dx`."""
+    key: Key | None = None
+    label: str = ""
+    """What the deviation is about, where that is more than `tensor`, such as "the change of w"."""
+    compared: str = "value"
+    """`value`, or `change` where a weight's update is compared and not the weight."""
+    deviation: Deviation | None = None
+    shape: Shape | None = None
+    """The right shape, for a tensor that has another one or is missing."""
+    dtype: str = ""
+    """The right dtype, for a tensor that has another one."""
+    scale: float | None = None
+    """The factor, if every element is wrong by the same one."""
+    causes: tuple[Cause, ...] = ()
+    error: Raised | Died | FellBack | None = None
+    layer: Node | None = None
+    """The first layer whose output is wrong."""
+    history: tuple[Event, ...] | None = None
+    """What was done to the model since it was built, in checks that change weights."""
+    replica: int | None = None
+    context: tuple[str, ...] = ()
+    """Phrases that open the sentence, such as "in inference"."""
+    remark: str = ""
+    """Text that ends the sentence, with its own punctuation."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """An excerpt for the report. docs/results.md lists its keys."""
+
+    def when(self, phrase: str) -> "Mismatch":
+        return replace(self, context=(phrase, *self.context)) if phrase else self
+
+    def because(self, cause: Cause, diagnosis: str = "") -> "Mismatch":
+        return replace(self, causes=(*self.causes, cause), diagnosis=diagnosis or self.diagnosis)

@@ -1,0 +1,1 @@
+"""The registry of operators, and their float64 values and derivatives."""

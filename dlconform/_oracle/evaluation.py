@@ -1,0 +1,110 @@
+"""Evaluates graphs in float64 with the catalog's references. No framework under test takes part."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import autograd.builtins
+import autograd.numpy as anp
+import numpy as np
+from autograd import make_vjp
+from autograd.extend import defvjp, defvjp_argnums, primitive
+from autograd.util import subvals
+
+from dlconform._model.concrete import ConcreteCase, Tensors
+from dlconform._model.dtypes import widen
+from dlconform._model.graph import Array, Graph
+from dlconform._oracle.registry import SUBJECTS
+
+Disturb = Callable[[Any, list[Any]], Any]
+"""From a node's output and its inputs to the output that later nodes get."""
+_LARGE = 500_000
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def forward(graph: Graph, leaves: Mapping[str, Array], *, training: bool = True) -> Tensors:
+    """Every value of the graph."""
+    with _quietly():
+        values = _trace(graph, {name: widen(value) for name, value in leaves.items()}, training, None, {})
+    return {name: np.asarray(value) for name, value in values.items()}
+
+
+def evaluate(
+    concrete: ConcreteCase, leaves: Tensors | None = None, disturb: Disturb | None = None
+) -> tuple[Tensors, Tensors]:
+    """The outputs and the derivatives, keyed as in a Run, of one pass. `disturb` is applied between nodes."""
+    graph, call = concrete.graph, concrete.call
+    leaves = concrete.leaves if leaves is None else leaves
+    seeded = graph.outputs if concrete.method == "forward_mode" else tuple(call.cotangents)
+    outputs: Tensors = {}
+
+    def function(point: Any) -> Any:
+        chosen = {name: point[position] for position, name in enumerate(call.wrt)}
+        values = _trace(graph, {**leaves, **chosen}, call.training, disturb, concrete.pins)
+        outputs.update({name: np.asarray(autograd.tracer.getval(values[name])) for name in graph.outputs})
+        return autograd.builtins.tuple([values[name] for name in seeded])
+
+    point = tuple(leaves[name] for name in call.wrt)
+    cotangents = tuple(widen(value) for value in call.cotangents.values())
+    tangents = tuple(widen(call.tangents[name]) for name in call.wrt if call.tangents)
+    with _quietly():
+        if not (seeded and point):
+            function(point)
+            return outputs, {}
+        if concrete.method == "run":
+            names, derivatives = call.wrt, make_vjp(function)(point)[0](cotangents)
+        elif concrete.method == "second_order":
+            names, derivatives = (
+                call.wrt,
+                make_vjp(lambda at: make_vjp(function)(at)[0](cotangents))(point)[0](tangents),
+            )
+        else:
+            # A pullback is linear, so its own pullback is the forward derivative.
+            pullback, results = make_vjp(function)(point)
+            names, derivatives = seeded, make_vjp(pullback)(tuple(anp.zeros_like(y) for y in results))[0](tangents)
+    return outputs, {name: np.asarray(value, np.float64) for name, value in zip(names, derivatives, strict=True)}
+
+
+_pinned = primitive(lambda value, pin: pin)
+defvjp(_pinned, lambda ans, value, pin: lambda cotangent: cotangent)
+
+
+def _recomputed(function: Callable[..., Any]) -> Any:
+    """Keeps only its inputs for the backward pass. A large convolution's patches are nine times their size."""
+
+    def pullback(positions: Any, result: Any, inputs: Any, attrs: dict[str, Any]) -> Any:
+        def again(chosen: Any) -> Any:
+            return function(*subvals(inputs, zip(positions, chosen, strict=True)), **attrs)
+
+        return lambda cotangent: make_vjp(again)(autograd.builtins.tuple([inputs[i] for i in positions]))[0](cotangent)
+
+    wrapped = primitive(function)
+    defvjp_argnums(wrapped, pullback)
+    return wrapped
+
+
+def _trace(
+    graph: Graph, leaves: Mapping[str, Any], training: bool, disturb: Disturb | None, pins: Tensors
+) -> dict[str, Any]:
+    values = dict(leaves)
+    for node in graph.nodes:
+        subject = SUBJECTS[node.op]
+        attrs = {**node.attrs, "training": training} if subject.takes_training else node.attrs
+        inputs = [None if name is None else values[name] for name in node.inputs]
+        large = len(node.outputs) == 1 and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
+        result = (_recomputed(subject.function) if large else subject.function)(*inputs, **attrs)
+        results = [result[i] for i in range(len(node.outputs))] if len(node.outputs) > 1 else [result]
+        for name, value in zip(node.outputs, results, strict=True):
+            rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
+            values[name] = disturb(value, inputs) if rounds and disturb else value
+            if name in pins:
+                values[name] = _pinned(values[name], pins[name])
+    return values

@@ -1,0 +1,129 @@
+"""Gathers results as they arrive, shows progress, and writes the report however the run ends."""
+
+import json
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import pytest
+
+import dlconform.reports as reports
+from dlconform._known.entry import KnownDefect
+from dlconform._model.errors import UsageError
+from dlconform._model.result import Result
+from dlconform._pytest.conclusion import conclude
+from dlconform._pytest.selection import Selection
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class ResultCollector:
+    """The plugin of xdist's controller, or of the only process."""
+
+    def __init__(
+        self, config: pytest.Config, selection: Selection, defects: Sequence[KnownDefect], started: float
+    ) -> None:
+        self._config, self._selection, self._defects, self._started = config, selection, defects, started
+        self._results: dict[str, Result] = {}
+        self._covered: set[str] = set()
+        self._faults: list[str] = []
+        self._errors: list[str] = []
+        self._expected = self._new = 0
+        self._stopped_by = ""
+        self._next_line = 0.0
+        self._summary = ""
+
+    def pytest_sessionstart(self) -> None:
+        self._terminal: Any = self._config.pluginmanager.get_plugin("terminalreporter")
+        if self._terminal:
+            self._terminal.showfspath = False
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._count([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._count(ids)
+
+    def _count(self, ids: Sequence[str]) -> None:
+        self._expected = sum(nodeid.startswith("suites/") for nodeid in ids)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._faults.append(f"collecting {report.nodeid}: {_last_line(report.longreprtext)}")
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        if error:
+            self._stopped_by = self._stopped_by or "a pytest worker died"
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._stopped_by = str(excinfo.value) or "the run was interrupted"
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._faults.append(excinfo.exconly())
+
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        """No dots: there would be tens of thousands."""
+        if not hasattr(report, "dlconform"):
+            return None
+        category = "xfailed" if hasattr(report, "wasxfail") else report.outcome
+        return category, "", "XFAIL" if category == "xfailed" else category.upper()
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if not hasattr(report, "dlconform"):
+            if report.failed and report.when != "???" and report.nodeid.startswith("suites/"):  # "???": a worker died
+                self._faults.append(f"{report.nodeid}: {getattr(report.longrepr, 'reprcrash', report.longrepr)}")
+            return
+        result = Result(**json.loads(report.dlconform))
+        if report.failed and not result.is_new_failure:  # a strict xfail mark on a check that passes
+            self._errors.append(f"{result.id}: {report.longreprtext}")
+        report.dlconform = None  # pytest keeps every report to the end
+        self._results[result.id] = result
+        self._covered.update(report.__dict__.pop("covered_by"))
+        self._new += result.is_new_failure
+        if self._terminal and self._config.get_verbosity() <= 0 and time.time() >= self._next_line:
+            self._next_line = time.time() + _SECONDS_BETWEEN_LINES
+            minutes, seconds = divmod(int(time.time() - self._started), 60)
+            self._terminal.write_line(
+                f"{minutes:2}:{seconds:02}  {len(self._results):,} of {self._expected:,} checks, "
+                f"{self._new:,} failed; now {result.subject} on {result.target}"
+            )
+            self._terminal.flush()
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+            return
+        missing = self._expected - len(self._results)
+        partial = None
+        if missing > 0 or (self._stopped_by and not self._expected):
+            cause = self._stopped_by or "the run stopped early"
+            partial = f"{cause}: {missing:,} of {self._expected:,} checks have no result"
+        option = self._config.option
+        deselected = bool(
+            option.keyword or option.markexpr or option.deselect or any(".py" in arg for arg in self._config.args)
+        )
+        results = list(self._results.values())
+        covered = [defect for defect in self._defects if defect.id in self._covered]
+        report = conclude(
+            self._selection, results, self._defects, [] if deselected else covered, partial, self._started
+        )
+        report.errors += self._errors[:5] + [f"a fault in dlconform itself, in {fault}" for fault in self._faults[:5]]
+        try:
+            self._summary = reports.summary(report, reports.write(report, self._selection.options.report_dir))
+        except UsageError as error:
+            report.errors.append(str(error))
+            self._summary = reports.summary(report, self._selection.options.report_dir).rpartition("\n")[0]
+        if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.OK if report.passed else pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        yield
+        if self._summary:
+            terminalreporter.section("dlconform")
+            terminalreporter.write_line(self._summary)
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]

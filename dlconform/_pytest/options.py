@@ -1,0 +1,214 @@
+"""The command-line options of a run, checked and in their proper spelling."""
+
+import argparse
+import contextlib
+import functools
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+import dlconform.fixtures as fixtures
+from dlconform._backends.discovery import registered
+from dlconform._model.dtypes import DTYPES
+from dlconform._model.errors import UsageError, match_name
+from dlconform._model.result import SUITES
+from dlconform._onnx import add_models
+from dlconform._oracle.registry import SUBJECTS
+from dlconform._pytest.own_operators import add_operators
+from dlconform._pytest.profiles import PROFILES
+
+_Value = TypeVar("_Value")
+_LISTS = "; repeatable or comma-separated"
+
+
+@dataclass(frozen=True)
+class Options:
+    """An empty filter selects everything."""
+
+    backends: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    suites: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    profile: str = "standard"
+    seed: int = 0
+    required: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None
+    report_dir: Path = Path("dlconform-report")
+    known: tuple[Path, ...] = ()
+    operator_files: tuple[Path, ...] = ()
+    models: dict[str, Path] = field(default_factory=dict)
+    """The user's networks, by their names, which `ops` holds too."""
+    dims: dict[str, int] = field(default_factory=dict)
+    pythons: dict[str, str] = field(default_factory=dict)
+    timeout: float = 180.0
+    retry: bool = True
+
+    @property
+    def filters(self) -> dict[str, list[str]]:
+        chosen = {"backend": self.backends, "target": self.targets, "dtype": self.dtypes}
+        # Files go by name, so that shards on unlike machines agree.
+        chosen["op"] = tuple(op for op in self.ops if op not in self.models)
+        chosen["operators"] = tuple(path.name for path in self.operator_files)
+        chosen["model"] = tuple(path.name for path in self.models.values())
+        chosen["dim"] = tuple(f"{name}={size}" for name, size in self.dims.items())
+        chosen |= {"suite": self.suites, "case": self.cases}
+        return {option: list(values) for option, values in chosen.items() if values}
+
+    def to_rebuild(self, subject: str) -> list[str]:
+        """The options without which another run would not know this subject."""
+        words = [f"--operators={path}" for path in self.operator_files]
+        if subject in self.models:
+            words += [f"--model={path}" for path in self.models.values()]
+            words += [f"--dim={name}={size}" for name, size in self.dims.items()]
+        return words
+
+
+def add_options(add: Callable[..., object]) -> None:
+    """Declare the options with `add`, which is like argparse's `add_argument`."""
+
+    def option(name: str, metavar: str, about: str, **settings: Any) -> None:
+        add(f"--{name}", dest=f"dlconform_{name}", metavar=metavar, help=about, **settings)
+
+    repeatable = functools.partial(option, action="append", default=[])
+    repeatable("backend", "NAME", f"only these backends{_LISTS}")
+    repeatable("target", "GLOB", f"only these targets, such as 'torch/cuda*'{_LISTS}")
+    repeatable("op", "NAME", f"only cases with these operators, chains or models{_LISTS}")
+    repeatable("dtype", "NAME", f"only these of {', '.join(DTYPES)}{_LISTS}")
+    repeatable("suite", "NAME", f"only these of {', '.join(SUITES)}{_LISTS}")
+    repeatable("case", "GLOB", "only the checks with such an id; repeatable")
+    option("profile", "NAME", "quick, standard (the default) or full", default=Options.profile)
+    option("seed", "N", "changes the values, never the ids (default 0)", type=_seed, default=Options.seed)
+    repeatable("require", "GLOB", f"fail unless such a target ran{_LISTS}")
+    option("shard", "I/N", "the Ith of N equal parts, from 1", type=_shard)
+    option("report-dir", "DIR", "where the report goes")
+    repeatable("known", "FILE", "your own known defects; repeatable")
+    repeatable("operators", "FILE", "your own operators, which join the catalog; repeatable")
+    repeatable("model", "FILE", "only this ONNX network, and whatever --op adds; repeatable")
+    repeatable(
+        "dim", "NAME=SIZE", "a dynamic dimension of --model (default 2 on a first axis, else 16); repeatable", type=_dim
+    )
+    repeatable("python", "BACKEND=PATH", "the interpreter that has this backend; repeatable")
+    option(
+        "case-timeout",
+        "SECONDS",
+        "how long one call into a framework may take (default 180)",
+        type=_seconds,
+        default=Options.timeout,
+    )
+    add(
+        "--no-retry",
+        dest="dlconform_no-retry",
+        action="store_true",
+        help="blame a new failure at once, without a second try in a fresh process",
+    )
+
+
+def read_options(config: pytest.Config) -> Options:
+    def given(name: str) -> Any:
+        return config.getoption(f"dlconform_{name}")
+
+    def names(option: str, kind: str, choices: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(match_name(kind, word, choices) for word in _words(option, given(option))))
+
+    def files(option: str) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in given(option)))
+
+    fixtures.load()
+    for path in files("operators"):
+        add_operators(path)
+    dims = dict(given("dim"))
+    models = add_models(files("model"), dims)
+    configured = config.getini("dlconform_report_dir")
+    folder = given("report-dir") or (config.rootpath / configured if configured else Options.report_dir)
+    return Options(
+        backends=names("backend", "backend", registered()),
+        targets=_words("target", given("target")),
+        ops=(*models, *names("op", "operator", SUBJECTS)),
+        dtypes=names("dtype", "dtype", DTYPES),
+        suites=names("suite", "suite", SUITES),
+        cases=tuple(given("case")),
+        profile=match_name("profile", given("profile"), PROFILES),
+        seed=given("seed"),
+        required=_words("require", given("require")),
+        shard=given("shard"),
+        report_dir=_writable(Path(folder).expanduser()),
+        known=tuple(Path(path).expanduser() for path in given("known")),
+        operator_files=files("operators"),
+        models=dict(zip(models, files("model"), strict=True)),
+        dims=dims,
+        pythons=read_pythons(given("python")),
+        timeout=given("case-timeout"),
+        retry=not given("no-retry"),
+    )
+
+
+def read_pythons(settings: Iterable[str]) -> dict[str, str]:
+    pythons = {}
+    for setting in settings:
+        name, _, path = setting.partition("=")
+        if not path:
+            raise UsageError(f"--python takes BACKEND=PATH, not {setting!r}")
+        backend, path = match_name("backend", name.strip(), registered()), os.path.expanduser(path)
+        found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
+        if found is None:
+            raise UsageError(f"--python {setting}: {path} is not a program, or a virtual environment's folder")
+        # Not resolved: a virtual environment's interpreter is a link to the system's.
+        pythons[backend] = os.path.abspath(found)
+    return pythons
+
+
+def names_target(pattern: str, target: str) -> bool:
+    """A pattern may leave out the end of a name: `torch` and `torch/cpu` stand for all that starts so."""
+    pattern, target = pattern.casefold().rstrip("/"), target.casefold()
+    return any(fnmatchcase(target, pattern + rest) for rest in ("", "/*", ":*"))
+
+
+def _words(option: str, values: Iterable[str]) -> tuple[str, ...]:
+    words = tuple(word.strip() for value in values for word in value.split(",") if word.strip())
+    if values and not words:
+        raise UsageError(f"--{option} is empty")
+    return words
+
+
+def _typed(expected: str, parse: Callable[[str], _Value], valid: Callable[[_Value], bool]) -> Callable[[str], _Value]:
+    """An argparse `type` whose error says what is expected."""
+
+    def convert(text: str) -> _Value:
+        with contextlib.suppress(ValueError):
+            if valid(value := parse(text)):
+                return value
+        raise argparse.ArgumentTypeError(f"takes {expected}, not {text!r}")
+
+    return convert
+
+
+_seed = _typed("a whole number from 0 up", int, lambda seed: seed >= 0)
+_seconds = _typed("a number of seconds above 0", float, lambda seconds: 0 < seconds < 1e7)
+_shard = _typed(
+    "I/N with I from 1 to N, such as 2/3",
+    lambda text: tuple(map(int, text.split("/"))),
+    lambda shard: len(shard) == 2 and 1 <= shard[0] <= shard[1] < 100_000,
+)
+_dim = _typed(
+    "NAME=SIZE with a size from 1 up, such as batch=4",
+    lambda text: (text.rpartition("=")[0], int(text.rpartition("=")[2])),
+    lambda dim: bool(dim[0]) and 1 <= dim[1] < 10**12,
+)
+
+
+def _writable(folder: Path) -> Path:
+    """Found out now, not after an hour of checks."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir():
+        raise UsageError(f"cannot write the report to {folder}: {existing} is a file, not a folder")
+    if not os.access(existing, os.W_OK):
+        raise UsageError(f"cannot write the report to {folder}: {existing} is not writable")
+    return folder

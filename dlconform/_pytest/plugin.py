@@ -1,0 +1,124 @@
+"""The pytest plugin's entry. A checkout's conftest.py loads it, and so does `dlconform run`."""
+
+import io
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import dlconform.suites as suites
+from dlconform._backends import wire
+from dlconform._backends.discovery import Discovery, discover, load_backend, registered
+from dlconform._backends.machine import workers_that_fit
+from dlconform._known.entry import KnownDefect
+from dlconform._known.reading import read_defects
+from dlconform._model.errors import UsageError
+from dlconform._model.result import SUITES
+from dlconform._pytest.collector import ResultCollector
+from dlconform._pytest.options import Options, add_options, read_options
+from dlconform._pytest.running import CheckPlugin
+from dlconform._pytest.selection import Selection, backends_to_discover
+
+_SELECTION = pytest.StashKey[Selection]()
+_SUITES = Path(suites.__file__).resolve().parent
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add_options(parser.getgroup("dlconform").addoption)
+    parser.addini("dlconform_report_dir", "the default of --report-dir, relative to the root folder")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for name in (*SUITES, "cases", "each", "needs"):
+        config.addinivalue_line(
+            "markers", f"{name}: {'a suite of' if name in SUITES else 'parametrizes the checks of'} dlconform"
+        )
+    if config.option.pyargs:
+        config.args[:] = map(_installed, config.args)
+    if config.option.help or not _runs_suites(config):
+        return
+    started = time.time()
+    worker: dict[str, Any] | None = getattr(config, "workerinput", None)
+    try:
+        options = read_options(config)
+        users_defects = [defect for path in options.known for defect in read_defects(path, registered())]
+        backends = _backends(config, options, worker or {})
+        selection = config.stash[_SELECTION] = Selection(options, backends)
+        defects = users_defects + _shipped_defects(backends)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+    config.pluginmanager.register(CheckPlugin(selection, defects))
+    if worker is None:
+        config.pluginmanager.register(ResultCollector(config, selection, defects, started))
+        _stop_gracefully_on_sigterm(config)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """Workers on this machine are spared loading every framework once more."""
+    if _SELECTION in node.config.stash and node.gateway.spec.popen and not node.gateway.spec.via:
+        node.workerinput["dlconform"] = wire.encode(
+            [vars(backend) for backend in node.config.stash[_SELECTION].backends]
+        )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers() -> int:
+    return workers_that_fit()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config: pytest.Config, log: Any) -> Any:
+    """Work stealing hands each worker a long run of neighbours, and so keeps it on one backend."""
+    from xdist.scheduler import WorkStealingScheduling
+
+    return WorkStealingScheduling(config, log) if config.getvalue("dist") == "load" else None
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
+    """A node id is the same wherever the package is installed, as xdist demands of several machines."""
+    if module_path.resolve().parent != _SUITES:
+        return None
+    return pytest.Module.from_parent(parent, path=module_path, nodeid=f"suites/{module_path.name}")
+
+
+def _installed(argument: str) -> str:
+    """A node id, as pytest prints it, with the path of the installed file."""
+    path, colons, rest = argument.partition("::")
+    file = _SUITES / Path(path).name
+    return f"{file}{colons}{rest}" if Path(path).parent == Path("suites") and file.is_file() else argument
+
+
+def _runs_suites(config: pytest.Config) -> bool:
+    paths = [(config.invocation_params.dir / str(arg).partition("::")[0]).resolve() for arg in config.args]
+    by_module = any(str(arg).startswith(suites.__name__) for arg in config.args)
+    return by_module or any(path.is_relative_to(_SUITES) or _SUITES.is_relative_to(path) for path in paths)
+
+
+def _backends(config: pytest.Config, options: Options, worker: dict[str, Any]) -> list[Discovery]:
+    if "dlconform" in worker:
+        return [Discovery(**facts) for facts in wire.decode(io.BytesIO(worker["dlconform"]).read)]
+    names = backends_to_discover(options)
+    if not worker and config.get_verbosity() >= 0:
+        print(f"Looking for {', '.join(names)}", file=sys.stderr, flush=True)
+    return discover(names, options.pythons)
+
+
+def _shipped_defects(backends: list[Discovery]) -> list[KnownDefect]:
+    paths = {backend.name: load_backend(backend.name).known_defects for backend in backends if not backend.unavailable}
+    return [each for name, path in paths.items() if path and path.exists() for each in read_defects(path, [name], name)]
+
+
+def _stop_gracefully_on_sigterm(config: pytest.Config) -> None:
+    """A cancelled CI job should leave its partial report, as Ctrl-C does."""
+    if threading.current_thread() is threading.main_thread():
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+        def restore() -> None:
+            signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
+
+        config.add_cleanup(restore)

@@ -1,0 +1,86 @@
+"""Makes a check's Result."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from dlconform._backends.live import Step
+from dlconform._compare.wording import sentence
+from dlconform._known.entry import KnownDefect
+from dlconform._model.remote import Raised
+from dlconform._model.result import Result
+from dlconform._oracle.registry import Subject
+from dlconform._pytest.assertions import Nonconformance
+from dlconform._pytest.attempts import Attempt
+from dlconform._pytest.checks import Check
+from dlconform._pytest.options import Options
+from dlconform._repro.script import script_for
+
+
+def result_of(check: Check, attempt: Attempt, transcript: Sequence[Step] = ()) -> Result:
+    case, target = check.case, check.target
+    result = Result(
+        id=check.id,
+        suite=check.suite,
+        backend=target.backend.name,
+        target=target.name,
+        ops=list(case.blueprint.graph.ops),
+        attrs={key: _plain(value) for key, value in case.attrs.items() if value is not None},
+        dtype=case.dtype,
+        outcome=attempt.outcome,
+        message=attempt.message,
+        check=check.name,
+        subject=case.subject.name,
+        case=case.id,
+        variant=case.variant.name or check.label,
+        hardware=target.spec.hardware,
+        notes=attempt.notes,
+    )
+    if failure := attempt.failure:
+        _add_failure(result, failure, attempt.known)
+        options = check.plan.selection.options
+        result.rerun = _rerun(check, options)
+        python = options.pythons.get(result.backend, "")
+        result.script = result.script or script_for(check.id, transcript, failure.mismatches[0], failure.source, python)
+    return _in_own_words(result, case.subject) if case.subject.titles else result
+
+
+def _add_failure(result: Result, failure: Nonconformance, known: Sequence[KnownDefect]) -> None:
+    mismatch, *others = failure.mismatches
+    also = ", ".join(dict.fromkeys(other.tensor for other in others if other.tensor))
+    result.message = "\n".join(filter(None, [sentence(mismatch), also and f"Also wrong: {also}.", failure.remark]))
+    result.diagnosis, result.evidence = mismatch.diagnosis, mismatch.evidence
+    result.error = str(mismatch.error).partition("\n")[0][:500] if isinstance(mismatch.error, Raised) else ""
+    result.blamed = failure.blamed.name if failure.blamed else ""
+    if known:
+        result.known, result.script = known[0].id, known[0].script
+    if known[1:]:
+        result.notes["also known"] = " ".join(defect.id for defect in known[1:])
+
+
+def _rerun(check: Check, options: Options) -> str:
+    backend, subject = check.target.backend.name, check.case.subject.name
+    words = ["dlconform", "run", "--target", check.target.name, "--profile", options.profile, "--case", check.id]
+    words += options.to_rebuild(subject)
+    words += ["--op", subject] if subject in options.ops and subject not in options.models else []
+    words += ["--case-timeout", f"{options.timeout:.8g}"] if options.timeout != Options.timeout else []
+    words += ["--seed", str(options.seed)] if options.seed else []
+    words += ["--python", f"{backend}={options.pythons[backend]}"] if backend in options.pythons else []
+    return shlex.join([*words, "--report-dir", "dlconform-rerun"])
+
+
+def _in_own_words(result: Result, subject: Subject) -> Result:
+    """With the names that the user's own model gives its layers and tensors."""
+    say, evidence = subject.in_own_words, dict(result.evidence)
+    if "tensor" in evidence:
+        evidence["tensor"] = say(evidence["tensor"])
+    if "layers" in evidence:
+        evidence["layers"] = [{**layer, "name": say(layer["name"])} for layer in evidence["layers"]]
+    result.message, result.evidence = say(result.message), evidence
+    return result
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return value.item() if hasattr(value, "item") else value

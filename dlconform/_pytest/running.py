@@ -1,0 +1,172 @@
+"""The plugin that parametrizes and runs the checks: in each xdist worker, or in the only process."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+import pytest
+
+from dlconform._backends.heap import building_to_last
+from dlconform._backends.live import LiveTarget
+from dlconform._backends.runner import CaseRunner
+from dlconform._cases.cases import Case
+from dlconform._known.entry import KnownDefect
+from dlconform._known.index import DefectIndex
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.mismatch import Mismatch
+from dlconform._model.result import CHECKED, XFAIL, Result
+from dlconform._pytest.assertions import Nonconformance
+from dlconform._pytest.attempts import Attempt, Attempts
+from dlconform._pytest.checks import Check, checks_of, each_arguments
+from dlconform._pytest.profiles import Scope
+from dlconform._pytest.recording import result_of
+from dlconform._pytest.selection import Selection
+
+_RESULT = pytest.StashKey[Result]()
+
+
+class CheckFailed(AssertionError, pytest.fail.Exception):  # type: ignore[name-defined, misc, unused-ignore]
+    """pytest shows the message alone, and `--pdb` still stops where the check failed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.msg, self.pytrace = message, False
+
+
+def check_of(item: pytest.Item) -> Check | None:
+    found: Check | None = item.callspec.params.get("check") if hasattr(item, "callspec") else None
+    return found if isinstance(found, Check) else None
+
+
+class CheckPlugin:
+    def __init__(self, selection: Selection, defects: Sequence[KnownDefect]) -> None:
+        self._selection, self._defects = selection, DefectIndex(defects)
+        self._attempts = Attempts(self._defects, selection.options.retry)
+
+    @pytest.fixture
+    def target(self, check: Check) -> Iterator[LiveTarget]:
+        """The target that the check runs on."""
+        target = LiveTarget(self._runner, check.target)
+        yield target
+        target.close()
+        self._runner.pool.between_checks()
+
+    @pytest.fixture
+    def case(self, check: Check) -> Case:
+        """A sample, a dtype and a variant."""
+        return check.case
+
+    @pytest.fixture
+    def concrete(self, target: LiveTarget, check: Check) -> ConcreteCase:
+        """The case with its values."""
+        return target.concrete(check.case)
+
+    @pytest.fixture
+    def scope(self, check: Check) -> Scope:
+        """What the profile gives to the target."""
+        return check.plan.scope
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with building_to_last():
+            return (yield)
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        function = metafunc.definition
+        if not function.get_closest_marker("cases"):
+            return
+        rows = [
+            (check, *values)
+            for check, values in checks_of(function, self._selection.plans)
+            if self._selection.includes(check)
+        ]
+        metafunc.parametrize(
+            ["check", *each_arguments(function)], rows, ids=[row[0].id.partition("/")[2] for row in rows]
+        )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
+        """pytest makes a skipped item of a function that has no checks in this selection. It is dropped."""
+        made = yield
+        if isinstance(made, list):
+            return [item for item in made if check_of(item) or not item.get_closest_marker("cases")]
+        return made
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items.sort(key=lambda item: (0, self._selection.rank(check)) if (check := check_of(item)) else (1,))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        checks, options = filter(None, map(check_of, session.items)), self._selection.options
+        planned = (
+            (target, check.case) for check in checks for target in (check.target, check.target.baseline) if target
+        )
+        self._runner = CaseRunner(options.seed, options.timeout, planned)
+        session.config.add_cleanup(self._runner.pool.close)
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if (check := check_of(item)) and (reason := check.lacks):
+            _conclude(item, result_of(check, Attempt("unsupported", reason)))
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        __tracebackhide__ = True
+        if (check := check_of(pyfuncitem)) is None:
+            return None
+        fixtures: dict[str, Any] = pyfuncitem.funcargs
+        arguments = {name: fixtures[name] for name in _parameters(pyfuncitem.obj)}
+        target = fixtures["target"]
+        attempt = self._attempts.run(check, target, functools.partial(pyfuncitem.obj, **arguments))
+        _conclude(pyfuncitem, result_of(check, attempt, target.transcript), attempt.failure)
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        """Send the result along with pytest's own report, once pytest's marks have had their say."""
+        report = yield
+        if (check := check_of(item)) is None:
+            return report
+        report.keywords = {}  # pytest keeps every report to the end
+        if result := item.stash.get(_RESULT, None):
+            del item.stash[_RESULT]
+        elif call.excinfo and call.when != "teardown":
+            result = _ended_by_pytest(check, call.excinfo)
+        if result:
+            result.seconds = round(call.duration, 4)
+            if result.is_new_failure and hasattr(report, "wasxfail"):
+                result.known, result.notes["xfail"] = XFAIL, report.wasxfail or "no reason given"
+            report.dlconform = json.dumps(vars(result))  # xdist cannot send a large negative integer itself
+            checked = result.outcome in CHECKED
+            report.covered_by = self._defects.newly_covering(check.target.backend, check.situation()) if checked else []
+        return report
+
+
+@functools.cache
+def _parameters(function: Callable[..., object]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def _conclude(item: pytest.Item, result: Result, failure: Nonconformance | None = None) -> None:
+    """Keep the result, and give pytest the matching outcome."""
+    __tracebackhide__ = True
+    item.stash[_RESULT] = result
+    if result.is_new_failure:
+        message = f"{result.diagnosis}: {result.message}\nRerun: {result.rerun}"
+        raise CheckFailed(message).with_traceback(failure.__traceback__ if failure else None)
+    if result.known:
+        raise pytest.xfail.Exception(f"known defect {result.known}", pytrace=False)
+    if result.outcome != "pass":
+        raise pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True)
+
+
+def _ended_by_pytest(check: Check, excinfo: pytest.ExceptionInfo[BaseException]) -> Result | None:
+    """The result of a check that a mark or a plugin ended. None for any other error, which is dlconform's own."""
+    error = excinfo.value
+    if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+        return result_of(check, Attempt("unsupported", f"skipped by pytest: {error}"))
+    if not isinstance(error, pytest.fail.Exception):
+        return None
+    timed_out = any(entry.frame.f_globals.get("__name__") == "pytest_timeout" for entry in excinfo.traceback[-2:])
+    failure = Nonconformance([Mismatch("timeout" if timed_out else "wrong-value", str(error))])
+    return result_of(check, Attempt("timeout" if timed_out else "fail", failure=failure))

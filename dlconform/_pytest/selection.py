@@ -1,0 +1,137 @@
+"""Which cases run on which targets, given the options and what was discovered."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from dlconform._backends.discovery import Discovery, registered
+from dlconform._backends.target import BackendTarget, targets_of
+from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.variants import PLAIN, Variant
+from dlconform._model.errors import unknown_name
+from dlconform._oracle.registry import SUBJECTS, Subject
+from dlconform._pytest.options import Options, names_target
+from dlconform._pytest.profiles import SPEEDS, Kind, Scope, kind_of, scope_of
+from dlconform._pytest.shards import Shards
+
+if TYPE_CHECKING:
+    from dlconform._pytest.checks import Check
+
+
+def backends_to_discover(options: Options) -> list[str]:
+    """Those that the filters leave. Loading a framework takes seconds."""
+    names = list(options.backends or registered())
+    prefixes = {pattern.partition("/")[0].casefold() for pattern in options.targets}
+    narrowed = prefixes and prefixes <= {name.casefold() for name in names}
+    return [name for name in names if name.casefold() in prefixes] if narrowed else names
+
+
+@functools.cache
+def case_of(name: str, dtype: str = "float32", variant: Variant = PLAIN, sample: int = 0) -> Case:
+    """A case by its subject's name. Checks that get the same object share the oracle's work."""
+    return Case(SUBJECTS[name], SUBJECTS[name].samples[sample], dtype, variant)
+
+
+@dataclass(frozen=True, eq=False)
+class TargetPlan:
+    """What this run gives to one target."""
+
+    selection: "Selection"
+    target: BackendTarget
+    scope: Scope
+
+    def catalog(self) -> list[Case]:
+        """The cases of operators and chains."""
+        tier, value_tier = self.scope.tier, max(self.scope.tier, self.scope.value_tier)
+        return [
+            case
+            for case in self.selection.cases
+            if case.tier <= (value_tier if case.variant.name and case.variant.keeps_program else tier)
+        ]
+
+    def models(self) -> Iterator[Case]:
+        """The cases of models. One that the user brought, or named with --op, runs on every target."""
+        scope, named = self.scope, self.selection.options.ops
+        for name, subject in SUBJECTS.items():
+            shipped = subject.function.__module__.startswith("dlconform.fixtures")
+            wanted = not shipped or name in named or any(fnmatchcase(name, each) for each in scope.models)
+            for position, base in enumerate(
+                subject.samples[: scope.model_samples] if subject.kind == "model" and wanted else ()
+            ):
+                if "large" not in base.traits:
+                    yield from (case_of(name, dtype, PLAIN, position) for dtype in scope.model_dtypes)
+                elif self.target.is_primary and name in (named or [name]):
+                    yield case_of(name, "float32", PLAIN, position)
+
+
+class Selection:
+    def __init__(self, options: Options, backends: Sequence[Discovery]) -> None:
+        self.options, self.backends = options, backends
+        targets = [target for backend in backends for target in targets_of(backend)]
+        self.discovered = [TargetPlan(self, target, scope_of(options.profile, kind_of(target))) for target in targets]
+        self.plans = self._choose_targets()
+
+    def includes(self, check: "Check") -> bool:
+        """Whether the filters and the shard leave this check."""
+        options = self.options
+        if check.suite not in (options.suites or [check.suite]) or not self._allows(check.case):
+            return False
+        if options.cases and not any(check.id == each or fnmatchcase(check.id, each) for each in options.cases):
+            return False
+        if options.shard and self._shards.of(check.id, check.case) != options.shard[0]:
+            return False
+        return check.target.baseline is None or not check.lacks
+
+    def dealt_elsewhere(self) -> bool:
+        """Whether other shards have cases of the catalog that can run."""
+        return any(self._allows(case) and not plan.target.lacks(case) for plan in self.plans for case in plan.catalog())
+
+    def rank(self, check: "Check") -> tuple[str, int, str, bool]:
+        """Backend by backend, so that few processes live at once; then by case, whose oracle the targets share."""
+        position = self._positions.get(check.case, len(self._positions))
+        return check.target.backend.name, position, check.case.id, check.target.baseline is not None
+
+    @functools.cached_property
+    def cases(self) -> list[Case]:
+        """Every case of the selected operators and chains that any target may get."""
+
+        def wanted(subject: Subject) -> bool:
+            return subject.kind != "model" and any(self._selects(Case(subject, base)) for base in subject.samples)
+
+        top = scope_of(self.options.profile, Kind.PRIMARY | Kind.FAST).tier
+        return [case for subject in SUBJECTS.values() if wanted(subject) for case in cases_of(subject, top)]
+
+    def _choose_targets(self) -> list[TargetPlan]:
+        plans, options = self.discovered, self.options
+
+        def named(pattern: str) -> list[TargetPlan]:
+            return [plan for plan in plans if names_target(pattern, plan.target.name)]
+
+        unavailable = [backend.name for backend in self.backends if backend.unavailable]
+        for pattern in options.targets:
+            if plans and not named(pattern) and pattern.partition("/")[0].casefold() not in unavailable:
+                raise unknown_name("target", pattern, [plan.target.name for plan in plans])
+        if options.targets:
+            return [plan for plan in plans if any(plan in named(pattern) for pattern in options.targets)]
+        chosen = [plan for plan in plans if plan.scope.selected]
+        for pattern in options.required:
+            chosen += [] if set(named(pattern)) & set(chosen) else named(pattern)[:1]
+        return chosen
+
+    def _allows(self, case: Case) -> bool:
+        return self._selects(case) and case.dtype in (self.options.dtypes or [case.dtype])
+
+    def _selects(self, case: Case) -> bool:
+        ops = self.options.ops
+        return not ops or case.subject.name in ops or any(op in ops for op in case.blueprint.graph.ops)
+
+    @functools.cached_property
+    def _positions(self) -> dict[Case, int]:
+        return {case: position for position, case in enumerate(self.cases)}
+
+    @functools.cached_property
+    def _shards(self) -> Shards:
+        tiers = {cost: scope_of(self.options.profile, speed).tier for cost, speed in SPEEDS.items()}
+        return Shards(self.cases, self.options.shard[1] if self.options.shard else 1, tiers)

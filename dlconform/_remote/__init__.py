@@ -1,1 +1,0 @@
-"""Backend processes and the calls into them."""

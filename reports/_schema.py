@@ -1,0 +1,95 @@
+"""The types inside the parts of results.json that a Report keeps as plain dicts. Other keys are ignored."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from dlconform._model.result import OUTCOMES
+
+_Number = float | str | None
+_Shard = Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class Route(Struct):
+    name: str
+    reach: str
+    source: str = ""
+
+
+class Target(Struct):
+    name: str
+    hardware: str = ""
+    dtypes: tuple[str, ...] = ()
+    routes: tuple[Route, ...] = ()
+
+
+class Backend(Struct):
+    unavailable: str | None = None
+    cure: str | None = None
+    version: str | None = None
+    python: str | None = None
+    versions: dict[str, Any] = {}
+    operators: tuple[str, ...] = ()
+    targets: tuple[Target, ...] = ()
+
+
+class Gpu(Struct):
+    name: str
+
+
+class Environment(Struct):
+    dlconform: str | None = None
+    python: str | None = None
+    platform: str | None = None
+    cpu: str | None = None
+    started: str | None = None
+    profile: str | None = None
+    driver: str | None = None
+    partial: str | None = None
+    source: str = ""
+    seed: int | None = None
+    seconds: float | None = None
+    shard: tuple[_Shard, _Shard] | None = None
+    selection: dict[str, Any] = {}
+    operators: int = 0
+    gpus: tuple[Gpu, ...] = ()
+    backends: dict[str, Backend] = {}
+    runs: tuple["Environment", ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.shard and self.shard[0] > self.shard[1]:
+            raise ValueError(f"shard is {list(self.shard)}, not [I, N] with I <= N")
+
+
+class Layer(Struct):
+    name: str = ""
+    op: str = ""
+    error: _Number = None
+
+
+class Evidence(Struct):
+    tensor: str = ""
+    shape: tuple[int, ...] = ()
+    worst: tuple[int, ...] = ()
+    origin: tuple[int, ...] = ()
+    expected: tuple[list[_Number], ...] = ()
+    actual: tuple[list[_Number], ...] = ()
+    budget: tuple[list[_Number], ...] = ()
+    layers: tuple[Layer, ...] = ()
+
+
+class Row(Struct):
+    outcome: Literal[OUTCOMES]  # type: ignore[valid-type]
+    evidence: Evidence | None = None
+
+
+class KnownDefect(Struct):
+    backend: str = ""
+    summary: str = ""
+    upstream: str | None = None
+
+
+class Checked(Struct):
+    environment: Environment
+    results: list[Row]
+    known_defects: dict[str, KnownDefect] = {}
