@@ -7,9 +7,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dlconform._inprocess.results import ConformanceError
     from dlconform._inprocess.model import check_model
     from dlconform._inprocess.op import check_op
+    from dlconform._inprocess.results import ConformanceError
     from dlconform._repro.replay import replay
 
 __all__ = ["ConformanceError", "check_model", "check_op", "replay"]

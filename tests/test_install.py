@@ -97,7 +97,8 @@ def test_killed_and_simultaneous_installs_end_in_one_complete_environment(tmp_pa
     backend = backend_with(pip=(toy_wheel(tmp_path, GATED_MODULE),))
     arrived = tmp_path / "arrived"
     arrived.touch()
-    code = f"from dlconform._backends.environments import *; from dlconform.adapter import *; print(install('toy', {backend!r}))"
+    code = "from dlconform._backends.environments import *; from dlconform.adapter import *; "
+    code += f"print(install('toy', {backend!r}))"
 
     def start(log):
         with open(tmp_path / log, "w") as stderr:

@@ -27,7 +27,8 @@ class Divergence:
 
     def __str__(self) -> str:
         layer = f"{self.layer.name} ({self.layer.op})"
-        return f"The first layer that {f'diverges is {layer}, going {self.direction}' if self.direction else f'fails is {layer}'}."
+        what = f"diverges is {layer}, going {self.direction}" if self.direction else f"fails is {layer}"
+        return f"The first layer that {what}."
 
 
 def first_bad_layer(concrete: ConcreteCase, run: Run, arithmetic: str = "") -> Divergence | None:

@@ -74,6 +74,8 @@ class Result:
     {"name", "op", "error"} in execution order, the error in budgets. Any of these may be absent."""
     error: str = ""
     """For the diagnosis `raised`: the exception's type and the first line of its text."""
+    mismatches: list[dict[str, Any]] = field(default_factory=list)
+    """For a failure, each wrong tensor's measured fields. docs/results.md lists their keys."""
     rerun: str = ""
     """For a failure, the command that runs this check alone."""
     script: str = ""

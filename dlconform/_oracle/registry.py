@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from dlconform._model.samples import describe
 from dlconform._model.backend import Implementation
 from dlconform._model.errors import UsageError
-from dlconform._model.samples import Sample, frozen, sample
+from dlconform._model.samples import Sample, describe, frozen, sample
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED = inspect.Parameter.empty

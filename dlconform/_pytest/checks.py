@@ -65,6 +65,11 @@ class Check:
     def lacks(self) -> str:
         return self.target.lacks(self.case, self.needs)
 
+    @property
+    def should_run(self) -> bool:
+        """Whether the target declares what the check needs, and is not known to refuse it."""
+        return not self.lacks
+
     def situation(self, target: BackendTarget | None = None) -> Situation:
         return Situation(self.suite, self.name, self.label, (target or self.target).name, self.case)
 

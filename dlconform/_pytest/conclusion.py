@@ -11,10 +11,10 @@ from typing import Any
 from dlconform._backends import machine
 from dlconform._backends.discovery import Discovery
 from dlconform._known.entry import KnownDefect
-from dlconform._model.result import CHECKED, XFAIL, Report, Result
+from dlconform._model.result import CHECKED, Report, Result
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._pytest.defects import add_known_defects
 from dlconform._pytest.options import Options, names_target
-from dlconform._pytest.profiles import PROFILES
 from dlconform._pytest.selection import Selection
 
 
@@ -29,34 +29,12 @@ def conclude(
     """`covered` holds the known defects under which a check of this run could have failed."""
     gpus = machine.gpus()
     report = Report(_environment(selection, gpus, started), results, partial=partial)
-    seen = report.defects_met
-    for defect in defects:
-        if defect.id in seen or (defect in covered and not partial and _had_its_chance(defect, selection.options)):
-            facts = {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream}
-            report.known_defects[defect.id] = facts
-    if XFAIL in seen:
-        report.known_defects[XFAIL] = {"backend": "", "summary": "Marked xfail in pytest.", "upstream": ""}
-    if retried := [result for result in results if "retried" in result.notes]:
-        first = retried[0]
-        report.warnings.append(
-            f"{len(retried)} check(s) failed, and then passed in a fresh process: an earlier case may have "
-            f"poisoned it. The first is {first.id}, which {first.notes['retried']}"
-        )
+    add_known_defects(report, selection.options, defects, covered)
     if not partial:
         _check_coverage(selection, report)
     for backend in selection.backends if gpus else ():
         _check_gpus(backend, gpus, selection.options, report)
     return report
-
-
-def _had_its_chance(defect: KnownDefect, options: Options) -> bool:
-    """Whether not failing means fixed. A shipped entry may need a case that only the whole of `full` has."""
-    if options.shard or defect.intermittent:
-        return False
-    ops = {op.casefold() for op in options.ops}
-    all_its_ops = not ops or (bool(defect.condition.ops) and ops >= set(defect.condition.ops))
-    whole = options.profile == PROFILES[-1] and options.filters.keys() <= {"backend", "op"} and all_its_ops
-    return whole or not defect.shipped
 
 
 def _check_coverage(selection: Selection, report: Report) -> None:

@@ -1,0 +1,37 @@
+"""Lists in a report the known defects that the run met, and those that it saw fixed."""
+
+from collections.abc import Sequence
+
+from dlconform._known.entry import KnownDefect
+from dlconform._model.result import XFAIL, Report
+from dlconform._pytest.options import Options
+from dlconform._pytest.profiles import PROFILES
+
+
+def add_known_defects(
+    report: Report, options: Options, defects: Sequence[KnownDefect], covered: Sequence[KnownDefect]
+) -> None:
+    """`covered` holds the known defects under which a check of this run could have failed."""
+    seen = report.defects_met
+    for defect in defects:
+        if defect.id in seen or (defect in covered and not report.partial and _had_its_chance(defect, options)):
+            facts = {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream}
+            report.known_defects[defect.id] = facts
+    if XFAIL in seen:
+        report.known_defects[XFAIL] = {"backend": "", "summary": "Marked xfail in pytest.", "upstream": ""}
+    if retried := [result for result in report.results if "retried" in result.notes]:
+        first = retried[0]
+        report.warnings.append(
+            f"{len(retried)} check(s) failed, and then passed in a fresh process: an earlier case may have "
+            f"poisoned it. The first is {first.id}, which {first.notes['retried']}"
+        )
+
+
+def _had_its_chance(defect: KnownDefect, options: Options) -> bool:
+    """Whether not failing means fixed. A shipped entry may need a case that only the whole of `full` has."""
+    if options.shard or defect.intermittent:
+        return False
+    ops = {op.casefold() for op in options.ops}
+    all_its_ops = not ops or (bool(defect.condition.ops) and ops >= set(defect.condition.ops))
+    whole = options.profile == PROFILES[-1] and options.filters.keys() <= {"backend", "op"} and all_its_ops
+    return whole or not defect.shipped
