@@ -52,7 +52,7 @@ def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
         nodes = list(ast.walk(ast.parse(defect.script)))
         imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
         imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-        assert defect.versions and defect.script, defect.id
+        assert defect.seen and defect.kind and defect.script, defect.id
         assert {module.split(".")[0] for module in imported} <= allowed, defect.id
     scripts = {f"defects/{path.name}" for path in FILES[name].with_name("defects").glob("*.py")}
     assert scripts == {entry["script"] for entry in entries(name)}
@@ -62,7 +62,7 @@ def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
 def test_the_scripts_show_their_defects(name, tmp_path):
     found = backend(name)
     fixtures.load()
-    current = {each.id for each in read_defects(FILES[name], [name], name) if each.affects(found.version)}
+    current = {each.id for each in read_defects(FILES[name], [name], name) if found.version.startswith(each.seen)}
     scripts = sorted({str(FILES[name].parent / entry["script"]) for entry in entries(name) if entry["id"] in current})
     if not scripts:
         pytest.skip(f"no defect is known for {name} {found.version}")

@@ -1,6 +1,7 @@
 """Compares a run with a reference."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,6 +29,11 @@ class Comparison:
     """The executor's answer that was compared. A failure's script replays the calls up to it."""
     concrete: ConcreteCase | None = None
     """What that answer should have computed."""
+    rest: Callable[[], list[Mismatch]] = list
+    """Finds the faults behind the mismatches, such as wrong gradients of a wrong output. They are mostly
+    consequences, so they count only where known defects explain the mismatches."""
+    batch: tuple[str, ...] = ()
+    """The ids of the cases that ran as one graph, if the mismatches show only then."""
 
     @property
     def outputs_are_right(self) -> bool:
@@ -35,28 +41,64 @@ class Comparison:
 
 
 def judge(expected: Reference, run: Run) -> Comparison:
-    """Gradients are judged only if the outputs are right: otherwise they belong to another function."""
+    """The faults of the outputs; if there are none, those of the gradients; if there are none, modified inputs."""
     comparison = Comparison(source=run, concrete=expected.concrete)
-    for kind in ("outputs", "gradients"):
-        for key in expected.keys(kind):
-            if mismatch := _judge_tensor(expected, key, getattr(run, kind).get(key.name), comparison):
-                comparison.mismatches.append(replace(mismatch, key=key, tensor=expected.label(key)))
-        if comparison.mismatches:
-            return comparison
-    comparison.mismatches = modified_inputs(expected, run)
+    stages = _stages(expected, run, comparison)
+    comparison.mismatches = next(filter(None, stages), [])
+    if comparison.mismatches:
+        comparison.rest = functools.cache(lambda: [mismatch for stage in stages for mismatch in stage])
     return comparison
+
+
+def _stages(expected: Reference, run: Run, comparison: Comparison) -> Iterator[list[Mismatch]]:
+    mistyped: list[tuple[Key, Array]] = []
+    for kind in ("outputs", "gradients"):
+        found = []
+        for key in expected.keys(kind):
+            actual = getattr(run, kind).get(key.name)
+            if mismatch := _judge_tensor(expected, key, actual, comparison):
+                found.append(_located(expected, key, mismatch))
+                mistyped += [(key, actual)] if mismatch.dtype else []
+        yield found
+    yield modified_inputs(expected, run)
+    values = ((key, _judge_values(expected, key, actual, comparison)) for key, actual in mistyped)
+    yield [_located(expected, key, mismatch) for key, mismatch in values if mismatch]
+
+
+def _located(expected: Reference, key: Key, mismatch: Mismatch) -> Mismatch:
+    """With the tensor's name, and the inputs' values at its wrong elements."""
+    mask = mismatch.deviation.mask if mismatch.deviation else None
+    inputs = {
+        name: (float(values[mask].min()), float(values[mask].max()))
+        for name, values in expected.call.inputs.items()
+        if mask is not None and values.shape == mask.shape and mask.any()
+    }
+    return replace(mismatch, key=key, tensor=expected.label(key), inputs=inputs)
 
 
 def judge_repeated(expected: Reference, runs: Sequence[Run]) -> Comparison:
     """Judge the first run, and hold the second to the same answer. It may round otherwise, as atomic adds do."""
     first, second = runs
     comparison = judge(expected, first)
-    if comparison.mismatches or identical(first, second):
+    if identical(first, second):
         return comparison
-    comparison.notes["rounding"] = "a second run rounds differently"
-    comparison.source = second
-    comparison.mismatches = unrepeated(expected, second, "the first run is right; in the second")
-    return comparison
+    phrase = "the first run is right; in the second"
+    if not comparison.mismatches:
+        again = judge(expected, second)
+        comparison.notes["rounding"] = "a second run rounds differently"
+        mismatches = [replace(each, diagnosis="not-repeatable").when(phrase) for each in again.mismatches]
+        return replace(comparison, mismatches=mismatches, source=second, rest=again.rest)
+
+    def rest() -> list[Mismatch]:
+        wrong, again = {each.key for each in (*comparison.mismatches, *comparison.rest())}, judge(expected, second)
+        return comparison.rest() + [
+            each.when("in a second run")
+            if each.key in wrong
+            else replace(each, diagnosis="not-repeatable").when(phrase)
+            for each in (*again.mismatches, *again.rest())
+        ]
+
+    return replace(comparison, rest=rest)
 
 
 def unrepeated(expected: Reference, second: Run, phrase: str) -> list[Mismatch]:
@@ -110,8 +152,11 @@ def _judge_tensor(expected: Reference, key: Key, actual: Array | None, compariso
         return Mismatch("missing-gradient" if gradient else "wrong-shape", message, shape=single.value.shape)
     if mismatch := wrong_form(label, actual, single.value.shape, expected.dtypes(key)):
         return mismatch
+    return _judge_values(expected, key, actual, comparison)
 
-    values = np.asarray(actual, np.float64)
+
+def _judge_values(expected: Reference, key: Key, actual: Array, comparison: Comparison) -> Mismatch | None:
+    label, gradient, values = expected.label(key), key.field == "gradients", np.asarray(actual, np.float64)
     for single in expected.widening(key):
         tolerance = _in_buffer(expected, single) if gradient else single
         comparison.errors[key] = tolerance.worst(values)

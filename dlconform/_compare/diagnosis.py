@@ -34,7 +34,7 @@ def diagnose(
     """The fault in `actual`, which has the right shape and is outside `tolerance`."""
     excess = tolerance.excess(actual)
     if (excess > 1).any():
-        deviation = _worst_element(actual, tolerance, excess)
+        deviation = worst_element(actual, tolerance, excess)
         guilty = (Mismatch(each.diagnosis, causes=(each.cause,)) for each in suspects if each.tolerance.admits(actual))
         mismatch = next(guilty, None) or _classify(actual, tolerance, excess, gradient)
     else:
@@ -44,18 +44,23 @@ def diagnose(
     return replace(mismatch, tensor=tensor, deviation=deviation, evidence=evidence)
 
 
-def _worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviation:
-    at = _index(int(np.argmax(excess)), actual.shape)
+def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviation:
+    at = _index(int(np.argmax(np.where(np.isfinite(actual), np.minimum(excess, 1e308), excess))), actual.shape)
     low, high = (float(end[at]) for end in tolerance.hull or (tolerance.value, tolerance.value))
-    budget = float(tolerance.budget[at])
+    budget, wrong = float(tolerance.budget[at]), excess > 1
+    numbers = wrong & np.isfinite(actual)
+    distance = float(np.abs(actual[numbers] - tolerance.value[numbers]).max(initial=0.0))
     return Deviation(
         at,
         float(actual[at]),
         float(tolerance.value[at]),
         (low - budget, high + budget),
         float(excess[at]),
-        int(np.count_nonzero(excess > 1)),
+        int(np.count_nonzero(wrong)),
         excess.size,
+        finite_error=float(excess[numbers].max(initial=0.0)),
+        relative=_relative(distance, tolerance),
+        mask=wrong,
         subgradients=(low, high) if low < high else None,
     )
 
@@ -65,7 +70,16 @@ def _broken_tie(actual: Array, tolerance: Tolerance) -> Deviation:
     tied, seen, budget = np.flatnonzero(members), float(actual[members].sum()), float(tolerance.budget[members].sum())
     first, error = _index(int(tied[0]), actual.shape), abs(seen - total) / budget if budget else math.inf
     allowed = total - budget, total + budget
-    return Deviation(first, seen, total, allowed, error, tied.size, actual.size, tied=tuple(tied.tolist()))
+    deviation = Deviation(first, seen, total, allowed, error, tied.size, actual.size, tied=tuple(tied.tolist()))
+    return replace(
+        deviation, finite_error=error, relative=_relative(abs(seen - total) / tied.size, tolerance), mask=members
+    )
+
+
+def _relative(distance: float, tolerance: Tolerance) -> float:
+    sizes = np.abs(tolerance.hull or tolerance.value) + tolerance.budget
+    largest = float(np.where(np.isfinite(sizes), sizes, 0.0).max(initial=0.0))
+    return distance / largest if largest else math.inf if distance else 0.0
 
 
 def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool) -> Mismatch:

@@ -1,6 +1,7 @@
 """One known defect, and the test of whether it explains a failure. docs/known-defects.md has the format."""
 
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -51,7 +52,11 @@ class Condition:
     compared: tuple[str, ...] = ()
     signals: tuple[str, ...] = ()
     scale: tuple[float, float] | None = None
+    max_error: float = math.inf
+    max_relative: float = math.inf
     max_share: float = 1.0
+    inputs: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """At every wrong element, each of these inputs lies in its range."""
     error: str = ""
     message: str = ""
 
@@ -86,9 +91,24 @@ class Condition:
             and (
                 self.scale is None or (mismatch.scale is not None and self.scale[0] <= mismatch.scale <= self.scale[1])
             )
-            and (mismatch.deviation.share if mismatch.deviation else 1.0) <= self.max_share
+            and self._bounds(mismatch)
             and (not self.error or _found(self.error, error.stderr if isinstance(error, Died) else str(error or "")))
             and (not self.message or _found(self.message, sentence(mismatch)))
+        )
+
+    def _bounds(self, mismatch: Mismatch) -> bool:
+        """A fault without a size, such as an error or a missing gradient, is bounded by its diagnosis alone."""
+        if mismatch.deviation is None:
+            return True
+        (error, relative), seen = mismatch.size, _folded(mismatch.inputs)
+        return (
+            error <= self.max_error
+            and relative <= self.max_relative
+            and mismatch.deviation.share <= self.max_share
+            and all(
+                name in seen and low <= seen[name][0] and seen[name][1] <= high
+                for name, (low, high) in self.inputs.items()
+            )
         )
 
     def _has_attrs(self, case: Case) -> bool:
@@ -108,7 +128,14 @@ class KnownDefect:
     condition: Condition
     when: tuple[Condition, ...] = (Condition(),)
     """One of these must hold as well."""
+    also: tuple[Condition, ...] = ()
+    """Further mismatches that follow from the defect. They are excused only in a case that shows the defect itself."""
+    kind: str = ""
     versions: str = ""
+    seen: str = ""
+    """The version on which the script was run."""
+    witnesses: tuple[str, ...] = ()
+    """The ids of checks that fail at every seed while the defect is there."""
     upstream: str = ""
     script: str = ""
     """The source of the standalone script. It is shown, never run."""
@@ -118,6 +145,9 @@ class KnownDefect:
 
     def affects(self, version: str) -> bool:
         return not self.versions or _satisfies(version, self.versions)
+
+    def causes(self, where: Situation, mismatch: Mismatch) -> bool:
+        return any(other.explains(mismatch) and other.covers(where) for other in self.also)
 
     def covers(self, where: Situation) -> bool:
         return self.condition.covers(where) and any(other.covers(where) for other in self.when)

@@ -1,7 +1,8 @@
 """Finds the known defects that bear on a check."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from dlconform._backends.discovery import Discovery
 from dlconform._known.entry import KnownDefect, Situation
@@ -15,12 +16,25 @@ class DefectIndex:
             self._by_backend[defect.backend].append(defect)
         self._uncovered: dict[Hashable, list[KnownDefect]] = {}
 
-    def explaining(self, backend: Discovery, where: Situation, mismatch: Mismatch) -> list[KnownDefect]:
-        return [defect for defect in self._current(backend) if defect.explains(where, mismatch)]
+    def explaining(
+        self, backend: Discovery, where: Situation, mismatches: Sequence[Mismatch]
+    ) -> list[list[KnownDefect]]:
+        """For each of a case's mismatches, the entries that explain it or that it follows from."""
+        current = self._current(backend)
+        direct = [[defect for defect in current if defect.explains(where, each)] for each in mismatches]
+        shown = list(dict.fromkeys(defect for found in direct for defect in found))
+        pairs = zip(mismatches, direct, strict=True)
+        return [found or [defect for defect in shown if defect.causes(where, each)] for each, found in pairs]
 
-    def resembling(self, backend: Discovery, where: Situation, mismatch: Mismatch) -> KnownDefect | None:
-        """An entry that would explain the mismatch on another version."""
-        return next((each for each in self._by_backend[backend.name] if each.explains(where, mismatch)), None)
+    def resembling(self, backend: Discovery, where: Situation, mismatch: Mismatch) -> str:
+        """Says which entry would explain the mismatch on another version, or if it were smaller."""
+        unsized = replace(mismatch, deviation=None)
+        for defect in self._by_backend[backend.name]:
+            if defect.explains(where, mismatch):
+                return f"{defect.id}, which is known for versions {defect.versions}"
+            if defect.explains(where, unsized):
+                return f"{defect.id}, but is larger or more widespread than that entry allows"
+        return ""
 
     def newly_covering(self, backend: Discovery, where: Situation) -> list[str]:
         """The entries under which this check may fail, except those already returned for its subject."""

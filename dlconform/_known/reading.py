@@ -14,12 +14,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from dlconform._known.entry import Condition, KnownDefect
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.errors import UsageError, match_name, unknown_name
-from dlconform._model.result import DIAGNOSES, SUITES
+from dlconform._model.result import DIAGNOSES, KINDS, SUITES
 from dlconform._oracle.registry import SUBJECTS
 
 FORMAT = 1
 _CONDITIONS = tuple(each.name for each in fields(Condition))
-_TEXTS = ("id", "backend", "summary", "versions", "upstream", "script")
+_TEXTS = ("id", "backend", "summary", "kind", "versions", "seen", "upstream", "script")
 _SPELLINGS = {
     **{name[:-1]: name for name in (*_CONDITIONS, "versions") if name.endswith("s") and name != "diagnosis"},
     "operator": "ops",
@@ -109,7 +109,9 @@ class _Place:
 
 
 def _entry(table: dict[str, Any], place: _Place, backends: Collection[str], owner: str) -> KnownDefect:
-    table = {"backend": owner} | place.keyed(table, (*_TEXTS, *_CONDITIONS, "when", "intermittent"))
+    table = {"backend": owner} | place.keyed(
+        table, (*_TEXTS, *_CONDITIONS, "when", "also", "witnesses", "intermittent")
+    )
     texts = {}
     for key in _TEXTS:
         with place.at(key):
@@ -123,20 +125,28 @@ def _entry(table: dict[str, Any], place: _Place, backends: Collection[str], owne
             raise UsageError(f"the id {texts['id']!r} must be one word")
     with place.at("backend"):
         texts["backend"] = match_name("backend", texts["backend"], backends)
+    with place.at("kind"):
+        texts["kind"] = texts["kind"] and match_name("kind", texts["kind"], KINDS)
     with place.at("versions"):
         texts["versions"] = _specifier(texts["versions"])
     with place.at("script"):
         texts["script"] = texts["script"] and _text(place.path.parent / texts["script"])
-    alternatives = table.get("when") or [{}]
-    with place.at("when"):
-        if not (isinstance(alternatives, list) and all(isinstance(each, dict) for each in alternatives)):
-            raise UsageError('when must be a list of tables, such as [{ variants = "zeros" }]')
-    when = tuple(_condition(place.keyed(each, _CONDITIONS), place) for each in alternatives)
+    when, also = _conditions("when", table, place) or (Condition(),), _conditions("also", table, place)
+    with place.at("witnesses"):
+        witnesses = tuple(_strings("witnesses", table["witnesses"])) if "witnesses" in table else ()
     with place.at("intermittent"):
         if not isinstance(intermittent := table.get("intermittent", False), bool):
             raise UsageError("intermittent must be true or false, without quotes")
-    condition = _condition(table, place)
-    return KnownDefect(condition=condition, when=when, shipped=bool(owner), intermittent=intermittent, **texts)
+    given: dict[str, Any] = {"when": when, "also": also, "witnesses": witnesses, "intermittent": intermittent, **texts}
+    return KnownDefect(condition=_condition(table, place), shipped=bool(owner), **given)
+
+
+def _conditions(key: str, table: dict[str, Any], place: _Place) -> tuple[Condition, ...]:
+    tables = table.get(key) or []
+    with place.at(key):
+        if not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
+            raise UsageError(f'{key} must be a list of tables, such as [{{ tensors = "d/dx" }}]')
+    return tuple(_condition(place.keyed(each, _CONDITIONS), place) for each in tables)
 
 
 def _condition(table: dict[str, Any], place: _Place) -> Condition:
@@ -152,19 +162,17 @@ def _condition(table: dict[str, Any], place: _Place) -> Condition:
             elif key in ("error", "message"):
                 values[key] = _pattern(key, _string(key, value))
             elif key == "scale":
-                if not (
-                    isinstance(value, list) and len(value) == 2 and _number(key, value[0]) <= _number(key, value[1])
-                ):
-                    raise UsageError("scale must be the lowest and the highest factor, such as [0.49, 0.51]")
-                values[key] = tuple(value)
+                values[key] = _range(key, value)
+            elif key == "inputs":
+                if not (isinstance(value, dict) and value):
+                    raise UsageError("inputs must be a table of ranges, such as { x = [-0.1, 0.1] }")
+                values[key] = {name.casefold(): _range(key, ends) for name, ends in value.items()}
             elif key.startswith("max_"):
-                if not _number(key, value) > 0:
-                    raise UsageError(f"{key} must be above 0")
+                if not _number(key, value) >= 0:
+                    raise UsageError(f"{key} must not be negative")
                 values[key] = value
             else:
-                names = [_string(key, name).strip() for name in (value if isinstance(value, list) else [value])]
-                if not names:
-                    raise UsageError(f"{key} is empty; leave it out to cover all")
+                names = _strings(key, value)
                 if key in vocabularies:
                     kind = {"ops": "operator", "diagnosis": key}.get(key, key[:-1])
                     names = [match_name(kind, name, vocabularies[key]) for name in names]
@@ -176,6 +184,18 @@ def _string(key: str, value: Any) -> str:
     if not isinstance(value, str):
         raise UsageError(f"{key} must be text in quotes, not {value!r}")
     return value
+
+
+def _strings(key: str, value: Any) -> list[str]:
+    if value == []:
+        raise UsageError(f"{key} is empty; leave it out to cover all")
+    return [_string(key, name).strip() for name in (value if isinstance(value, list) else [value])]
+
+
+def _range(key: str, value: Any) -> tuple[float, float]:
+    if not (isinstance(value, list) and len(value) == 2 and _number(key, value[0]) <= _number(key, value[1])):
+        raise UsageError(f"{key} takes the lowest and the highest value, such as [0.49, 0.51]")
+    return value[0], value[1]
 
 
 def _number(key: str, value: Any) -> float:

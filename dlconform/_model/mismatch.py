@@ -1,9 +1,10 @@
 """One fault that a check found, as fields. `_compare/wording.py` turns it into a sentence."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dlconform._model.graph import Node, Shape
+from dlconform._model.graph import Array, Node, Shape
 from dlconform._model.interface import FellBack
 from dlconform._model.remote import Died, Raised
 
@@ -48,6 +49,12 @@ class Deviation:
     total: int
     unit: str = "elements"
     """What `wrong` and `total` count."""
+    finite_error: float = 0.0
+    """The largest error of an element that is a number, in budgets."""
+    relative: float = 0.0
+    """The same, as a share of the reference's largest element."""
+    mask: Array | None = field(default=None, compare=False, repr=False)
+    """Which elements are wrong."""
     subgradients: tuple[float, float] | None = None
     """At a kink, the range of valid gradients."""
     tied: tuple[int, ...] = ()
@@ -71,6 +78,8 @@ class Mismatch:
     compared: str = "value"
     """`value`, or `change` where a weight's update is compared and not the weight."""
     deviation: Deviation | None = None
+    inputs: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each input of the tensor's shape, the range of its values at the wrong elements."""
     shape: Shape | None = None
     """The right shape, for a tensor that has another one or is missing."""
     dtype: str = ""
@@ -90,6 +99,15 @@ class Mismatch:
     """Text that ends the sentence, with its own punctuation."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """An excerpt for the report. docs/results.md lists its keys."""
+
+    @property
+    def size(self) -> tuple[float, float]:
+        """The error in budgets, and relative. NaN and infinity are infinite errors, unless they are the diagnosis."""
+        if self.deviation is None:
+            return 0.0, 0.0
+        if not math.isfinite(self.deviation.actual) and self.diagnosis != "non-finite":
+            return math.inf, math.inf
+        return self.deviation.finite_error, self.deviation.relative
 
     def when(self, phrase: str) -> "Mismatch":
         return replace(self, context=(phrase, *self.context)) if phrase else self

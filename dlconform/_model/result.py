@@ -12,6 +12,13 @@ FAILING = frozenset({"fail", "crash", "timeout"})
 CHECKED = FAILING | {"pass"}
 XFAIL = "xfail-mark"
 """The `known` of a failure that a pytest xfail mark expects."""
+KINDS = {
+    "wrong": "silently wrong",
+    "raises": "raises or crashes",
+    "precision": "loses precision",
+    "intended": "intended upstream",
+}
+"""The kinds of known defect, with the words for each."""
 DIAGNOSES = (
     "missing-gradient",
     "zero-gradient",
@@ -105,7 +112,7 @@ class Report:
     "reach", "source"}]}]}."""
     results: list[Result]
     known_defects: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By id, each entry that covers a case of this run: {"backend", "summary", "upstream"}."""
+    """By id, each entry that covers a case of this run: {"backend", "summary", "upstream", "kind"}."""
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """Why the run fails apart from its results: an unmet --require, nothing checked, a fault in dlconform."""

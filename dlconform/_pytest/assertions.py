@@ -1,6 +1,6 @@
 """How a check fails, and how it reports what it saw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -31,6 +31,9 @@ class Nonconformance(AssertionError):
         """A second line for the message."""
         self.blamed = blamed
         """The target that is wrong, if it is not the check's own."""
+        self.rest: Callable[[], list[Mismatch]] = list
+        self.batch: tuple[str, ...] = ()
+        """As in a Comparison."""
 
 
 @dataclass
@@ -51,7 +54,9 @@ def assert_conforms(comparison: Comparison, when: str = "", remark: str = "") ->
     seen.notes |= comparison.notes
     seen.void += comparison.void
     if mismatches := [mismatch.when(when) for mismatch in comparison.mismatches]:
-        raise Nonconformance(mismatches, comparison.source, remark, concrete=comparison.concrete)
+        failure = Nonconformance(mismatches, comparison.source, remark, concrete=comparison.concrete)
+        failure.rest, failure.batch = comparison.rest, comparison.batch
+        raise failure
 
 
 def fail(diagnosis: str, statement: str) -> NoReturn:

@@ -32,6 +32,8 @@ class Attempt:
     failure: Nonconformance | None = None
     known: list[KnownDefect] = field(default_factory=list)
     """The entries that explain the failure; empty unless they explain all of it."""
+    explained: list[tuple[Mismatch, str]] = field(default_factory=list)
+    """The mismatches that an entry explains, each with its id."""
 
 
 class Attempts:
@@ -84,15 +86,23 @@ class Attempts:
 
     def _look_up(self, check: Check, attempt: Attempt, failure: Nonconformance) -> None:
         target = failure.blamed.planned if failure.blamed else check.target
-        where, backend = check.situation(target), target.backend
-        explanations = [self._defects.explaining(backend, where, mismatch) for mismatch in failure.mismatches]
-        if all(explanations):
-            attempt.known = list(dict.fromkeys(each for found in explanations for each in found))
-            return
-        new = failure.mismatches[explanations.index([])]
-        failure.mismatches = [new, *(mismatch for mismatch in failure.mismatches if mismatch is not new)]
-        if other := self._defects.resembling(backend, where, new):
-            attempt.notes["resembles"] = f"{other.id}, which is known for versions {other.versions}"
+        where, backend, mismatches = check.situation(target), target.backend, list(failure.mismatches)
+        explanations = self._defects.explaining(backend, where, mismatches)
+        if all(explanations):  # a known defect excuses its own fault, and the rest of the case still counts
+            mismatches += failure.rest()
+            explanations = self._defects.explaining(backend, where, mismatches)
+        pairs = list(zip(mismatches, explanations, strict=True))
+        attempt.explained = [(mismatch, found[0].id) for mismatch, found in pairs if found]
+        known = list(dict.fromkeys(defect for found in explanations for defect in found))
+        if new := [mismatch for mismatch, found in pairs if not found]:
+            failure.mismatches = new
+            notes = {
+                "beside": " ".join(each.id for each in known),
+                "resembles": self._defects.resembling(backend, where, new[0]),
+            }
+            attempt.notes |= {topic: text for topic, text in notes.items() if text}
+        else:
+            attempt.known = known
 
     def _deserves_retry(self, check: Check, attempt: Attempt, failure: Nonconformance) -> bool:
         """An earlier case may have poisoned the process. A restart takes seconds, so a fault is confirmed only once."""

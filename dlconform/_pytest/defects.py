@@ -12,11 +12,16 @@ def add_known_defects(
     report: Report, options: Options, defects: Sequence[KnownDefect], covered: Sequence[KnownDefect]
 ) -> None:
     """`covered` holds the known defects under which a check of this run could have failed."""
-    seen = report.defects_met
+    seen, passed = report.defects_met, {result.id for result in report.results if result.outcome == "pass"}
     for defect in defects:
-        if defect.id in seen or (defect in covered and not report.partial and _had_its_chance(defect, options)):
+        witnessed = not passed.isdisjoint(defect.witnesses)
+        if (
+            defect.id in seen
+            or witnessed
+            or (defect in covered and not report.partial and _had_its_chance(defect, options))
+        ):
             facts = {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream}
-            report.known_defects[defect.id] = facts
+            report.known_defects[defect.id] = facts | {"kind": defect.kind}
     if XFAIL in seen:
         report.known_defects[XFAIL] = {"backend": "", "summary": "Marked xfail in pytest.", "upstream": ""}
     if retried := [result for result in report.results if "retried" in result.notes]:
@@ -28,8 +33,8 @@ def add_known_defects(
 
 
 def _had_its_chance(defect: KnownDefect, options: Options) -> bool:
-    """Whether not failing means fixed. A shipped entry may need a case that only the whole of `full` has."""
-    if options.shard or defect.intermittent:
+    """Whether an entry without witnesses is fixed if no check fails. A shipped one may need all of `full`."""
+    if options.shard or defect.intermittent or defect.witnesses:
         return False
     ops = {op.casefold() for op in options.ops}
     all_its_ops = not ops or (bool(defect.condition.ops) and ops >= set(defect.condition.ops))

@@ -7,6 +7,7 @@ from typing import Any
 from dlconform._backends.live import Step
 from dlconform._compare.wording import sentence
 from dlconform._known.entry import KnownDefect
+from dlconform._known.fitting import facts_of
 from dlconform._model.remote import Raised
 from dlconform._model.result import Result
 from dlconform._oracle.registry import Subject
@@ -38,6 +39,8 @@ def result_of(check: Check, attempt: Attempt, transcript: Sequence[Step] = ()) -
     )
     if failure := attempt.failure:
         _add_failure(result, failure, attempt.known)
+        result.mismatches = [facts_of(each) for each in failure.mismatches if not attempt.known]
+        result.mismatches += [facts_of(each) | {"known": name} for each, name in attempt.explained]
         options = check.plan.selection.options
         result.rerun = _rerun(check, options)
         python = options.pythons.get(result.backend, "")
