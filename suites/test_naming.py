@@ -31,7 +31,8 @@ pytestmark = pytest.mark.naming
 Labels = dict[str, str]
 Scheme = Callable[[Graph], Labels]
 _PREFILL = float(round_to(PREFILL, "float32"))
-_ABOUT_NAMES = re.compile(r"\b(names?|named|keys?|attribute|duplicate\w*)\b", re.IGNORECASE)
+_MISTAKES = ("AttributeError", "NameError", "UnboundLocalError", "IndexError", "ImportError")
+_ABOUT_NAMES = re.compile(r"\b(names?|named|duplicate\w*)\b", re.IGNORECASE)
 
 
 def _each(label: Callable[[int, str], str]) -> Scheme:
@@ -145,9 +146,9 @@ def _run_save_and_load(target: LiveTarget, case: Case, concrete: ConcreteCase) -
 
 
 def _is_refusal(error: Raised, labels: Labels) -> bool:
-    """The error speaks of names, or quotes one of them."""
-    quoted = any(f"{mark}{label}{mark}" in str(error) for label in labels.values() for mark in "'\"`")
-    return quoted or _ABOUT_NAMES.search(error.text.partition("\n")[0]) is not None
+    """The error quotes one of the names, or speaks of names. Python's errors for a programming mistake never refuse."""
+    quoted = any(f"{mark}{label}{mark}" in error.text for label in labels.values() for mark in "'\"`")
+    return error.type not in _MISTAKES and (quoted or _ABOUT_NAMES.search(error.text.partition("\n")[0]) is not None)
 
 
 def _shown(labels: Labels) -> str:

@@ -62,10 +62,14 @@ def test_a_fault_at_one_variants_values_is_blamed_on_that_case_alone(tmp_path):
 
 
 @pytest.mark.parametrize("harm", ["with_gradients(run, np.negative)", "1 / 0", "os.abort()"])
-def test_what_shows_only_beside_neighbours_is_no_failure(tmp_path, harm):
+def test_what_shows_only_beside_neighbours_is_a_batch_only_failure(tmp_path, harm):
     results, _ = compile_with(tmp_path, f"return {harm} if node.op == 'Cos' and graph.nodes[1:] else run")
     assert {result["subject"] for result in results} == set(OPS)
-    assert not failures(results)
+    failed = [result for result in results if (result["subject"], result["variant"]) in failures(results)]
+    assert "Cos" in {result["subject"] for result in failed}
+    assert all("in one graph with" in result["notes"]["batch-only"] for result in failed)
+    assert all(result["rerun"].count("--case ") > 1 for result in failed)
+    assert {result["outcome"] for result in failed} == {"crash" if "abort" in harm else "fail"}
 
 
 def test_a_case_that_raises_spares_its_batch(tmp_path):

@@ -76,21 +76,38 @@ def test_a_hundred_deaths_leave_one_result_a_check(tmp_path):
         assert after["outcome"] == ("timeout" if hangs else "crash" if dies else before["outcome"]), after
 
 
-def test_a_case_in_a_poisoned_process_is_retried_and_not_blamed(tmp_path):
+@pytest.mark.parametrize(("harm", "outcome"), [("with_gradients(run, np.zeros_like)", "fail"), ("os.abort()", "crash")])
+def test_a_fault_from_a_process_21st_call_on_is_a_flaky_failure(tmp_path, harm, outcome):
+    source = f"""
+    calls = []
+
+    class Faulty(Wrapper):
+        def run(self, call):
+            calls.append(run := self.real.run(call))
+            return {harm} if len(calls) > 20 else run
+    """
+    run = run_planted(tmp_path, source, "--op", "Cos,Atan", "--suite", "gradients", base="numpy")
+    failed = run.where(outcome=outcome)
+    assert (run.status, bool(failed)) == (1, True)
+    assert all("passes in a fresh process, and failed after" in result["notes"]["flaky"] for result in failed)
+    assert all("the last were gradients/" in result["notes"]["flaky"] for result in failed)
+
+
+def test_checks_that_follow_a_failure_which_poisons_the_process_are_not_blamed(tmp_path):
     source = """
     seen = set()
 
     class Faulty(Wrapper):
         def run(self, call):
             seen.add(self.graph.ops[0])
-            run = self.real.run(call)
-            return with_gradients(run, np.zeros_like) if len(seen) > 1 else run
+            if "Sin" in seen:
+                raise RuntimeError("an illegal memory access was encountered")
+            return self.real.run(call)
     """
-    options = ("--op", "Cos,Atan,Sinh", "--profile", "quick")
-    outcome = run_planted(tmp_path, source, *options, base="numpy")
-    assert (outcome.status, len(outcome.where(outcome="pass"))) == (0, 3)
-    assert "2 check(s) failed, and then passed in a fresh process" in outcome.output
-    assert len(run_planted(tmp_path, source, *options, "--no-retry", base="numpy").where(outcome="fail")) == 2
+    outcome = run_planted(tmp_path, source, "--op", "Sin,Cos,Atan,Sinh,Cosh", "--profile", "quick", base="numpy")
+    assert (outcome.status, [result["subject"] for result in outcome.where(outcome="fail")]) == (1, ["Sin"])
+    (follower,) = (result for result in outcome.results if "retried" in result["notes"])
+    assert "after gradients/Sin(" in follower["notes"]["retried"]
 
 
 def test_a_backend_that_cannot_load_is_shown_once_with_its_cure(tmp_path):

@@ -5,6 +5,7 @@ from dlconform.adapter import Refusal
 _NO_KERNEL = "PyTorch has no kernel for this dtype"
 _NO_FORWARD = "PyTorch has no forward-mode derivative for this operator"
 _NO_SECOND = "PyTorch has no second derivative for this operator"
+_DATA_DEPENDENT = "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph"
 
 REFUSALS = (
     Refusal(r"view operator, but it has no implementation for the backend", "this device has no such view"),
@@ -15,9 +16,11 @@ REFUSALS = (
     Refusal(r"Trying to use forward AD with \S+ that does not support it", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"You must implement the jvp function for custom autograd", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"derivative for \S+ is not implemented", _NO_SECOND, methods=("second_order",)),
+    Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
-        r"Unsupported: Dynamic shape operator|UserError: Could not (guard on|extract .*) data-dependent expression",
-        "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph",
+        r"UserError: Could not (guard on|extract .*) data-dependent expression",
+        _DATA_DEPENDENT,
+        ops=("CTCLoss", "GatherND", "GaussianNLLLoss"),
     ),
     Refusal(r"intentionally marked that the function `pack_padded_sequence`", "PyTorch compiles no packed sequences"),
     Refusal(r"is not currently implemented for the MPS device", "PyTorch has no MPS kernel for this operator"),

@@ -1,7 +1,7 @@
 """Joins many cases into one graph, so that a compiling target pays its overhead once."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from dlconform._backends.cache import CaseCache
@@ -12,10 +12,20 @@ from dlconform._model.call import Call, Run
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import FellBack, Unsupported
-from dlconform._model.remote import Died, Raised
+from dlconform._model.remote import FRAMEWORK_ERRORS, Died, GivenUp, Raised
 
 _MOST_PROGRAMS = 24
 _Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Batched:
+    """What a case gave in a batch."""
+
+    members: tuple[Case, ...]
+    runs: list[Run] = field(default_factory=list)
+    error: Raised | Died | FellBack | None = None
+    """How the batch failed, if no part of it fails and this case is the likeliest cause."""
 
 
 class Batcher:
@@ -23,38 +33,65 @@ class Batcher:
 
     def __init__(self, pool: BackendPool, cache: CaseCache, planned: Iterable[tuple[BackendTarget, Case]]) -> None:
         self._pool, self._cache = pool, cache
-        self._ahead: dict[tuple[BackendTarget, Case], list[Run]] = {}
+        self._ahead: dict[tuple[BackendTarget, Case], Batched] = {}
         cases: dict[BackendTarget, dict[Case, None]] = {}
         for target, case in planned:
             if target.spec.batched and case.subject.kind != "model" and not target.lacks(case):
                 cases.setdefault(target, {})[case] = None
         self._batches = {target: batches(own) for target, own in cases.items()}
 
-    def take(self, target: BackendTarget, case: Case, may_join: Callable[[Case], bool]) -> list[Run] | None:
-        """The case's two runs in its batch. None if it has no batch, or the batch did not run."""
+    def take(self, target: BackendTarget, case: Case, may_join: Callable[[Case], bool]) -> Batched | None:
+        """None if the case has no batch, or must run alone."""
         if batch := self._batches.get(target, {}).get(case):
             for member in batch:
-                del self._batches[target][member]
+                self._batches[target].pop(member, None)
             concretes = {each: self._cache.concrete(each, target.spec.arithmetic) for each in batch if may_join(each)}
-            self._run(target, programs_of(concretes), concretes)
+            if len(concretes) > 1:
+                self._run(target, programs_of(concretes))
         return self._ahead.pop((target, case), None)
 
-    def _run(self, target: BackendTarget, programs: list[list[Case]], concretes: dict[Case, ConcreteCase]) -> None:
-        if sum(map(len, programs)) < 2:
-            return
-        rounds = in_rounds([[concretes[case] for case in program] for program in programs])
-        try:
-            runs = self._pool.execute(target, *rounds, patience=3)
-        except (Unsupported, FellBack, Raised):
-            if middle := len(programs) // 2:
-                self._run(target, programs[:middle], concretes)
-                self._run(target, programs[middle:], concretes)
-        except Died:
-            pass  # each case now runs alone, and the guilty one dies again
-        else:
+    def repeat(self, target: BackendTarget, case: Case, members: Sequence[Case]) -> None:
+        """Make the case run with these others when it is next asked for."""
+        self._batches[target][case] = list(members)
+
+    def _run(self, target: BackendTarget, programs: list[list[Case]]) -> bool:
+        """Whether the programs ran together. If they do not, each half is tried."""
+        members = tuple(case for program in programs for case in program)
+        answer = self._execute(target, programs)
+        if isinstance(answer, list):
             for position, program in enumerate(programs):
                 for turn, case in enumerate(program):
-                    self._ahead[target, case] = [part_of(run, position) for run in runs[2 * turn : 2 * turn + 2]]
+                    runs = [part_of(run, position) for run in answer[2 * turn : 2 * turn + 2]]
+                    self._ahead[target, case] = Batched(members, runs)
+            return True
+        # A batch takes longer than its parts, so a time-out proves nothing. Each case then runs alone.
+        if len(members) == 1 or (
+            isinstance(answer, Died) and (answer.outcome == "timeout" or isinstance(answer, GivenUp))
+        ):
+            return False
+        middle = len(programs) // 2
+        parts = [programs[:middle], programs[middle:]] if middle else [[[case]] for case in members]
+        parts_ran = [self._run(target, part) for part in parts]
+        declined = isinstance(answer, Raised) and target.refusal(members[0], answer)
+        if all(parts_ran) and not (declined or isinstance(answer, Unsupported)):
+            for case in self._culprits(target, programs):
+                self._ahead[target, case] = Batched(members, error=answer)
+        return False
+
+    def _culprits(self, target: BackendTarget, programs: list[list[Case]]) -> list[Case]:
+        """The cases that also fail beside a copy of themselves; if none does, the first."""
+        firsts = [program[0] for program in programs]
+        return [case for case in firsts if not isinstance(self._execute(target, [[case], [case]]), list)] or firsts[:1]
+
+    def _execute(
+        self, target: BackendTarget, programs: list[list[Case]]
+    ) -> list[Run] | Unsupported | Raised | Died | FellBack:
+        arithmetic = target.spec.arithmetic
+        rounds = in_rounds([[self._cache.concrete(case, arithmetic) for case in program] for program in programs])
+        try:
+            return self._pool.execute(target, *rounds, patience=3)
+        except FRAMEWORK_ERRORS as error:
+            return error
 
 
 def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:

@@ -1,8 +1,8 @@
 """Runs a case on a target and compares it with the oracle, once for all the checks that ask."""
 
 import functools
-import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from dlconform._backends.batching import Batcher
 from dlconform._backends.cache import CaseCache
@@ -15,6 +15,7 @@ from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.interface import FellBack, Unsupported
+from dlconform._model.mismatch import mismatch_of
 from dlconform._model.remote import FRAMEWORK_ERRORS, Raised
 
 Execution = tuple[list[Run], Comparison]
@@ -26,6 +27,7 @@ class CaseRunner:
         """`planned` holds the cases that will be asked for, from which batches are made."""
         self.pool, self.cache = BackendPool(timeout), CaseCache(seed)
         self._batcher = Batcher(self.pool, self.cache, planned)
+        self._failed_in: dict[tuple[BackendTarget, Case], tuple[Case, ...]] = {}
 
     def run(self, target: BackendTarget, case: Case) -> Execution:
         """Raises one of FRAMEWORK_ERRORS, and the same one if asked again."""
@@ -41,10 +43,11 @@ class CaseRunner:
             raise found.with_traceback(None)
         return found
 
-    def restart(self, target: BackendTarget, case: Case) -> None:
-        """Make the next run of the case happen in a new process."""
-        self.pool.discard(target)
+    def forget(self, target: BackendTarget, case: Case) -> None:
+        """Make the case run again when it is next asked for: in its batch if it failed only there, else alone."""
         self.cache.forget(case, target)
+        if members := self._failed_in.pop((target, case), None):
+            self._batcher.repeat(target, case, members)
 
     def judge_network(
         self, target: BackendTarget, concrete: ConcreteCase, judge_by: Callable[[OracleReference | None], Comparison]
@@ -62,17 +65,25 @@ class CaseRunner:
             raise Unsupported(reason)
         arithmetic = target.spec.arithmetic
         batched = self._batcher.take(target, case, functools.partial(self._may_join, target))
-        if batched and not (comparison := judge_repeated(self.cache.reference(case, arithmetic), batched)).mismatches:
-            return batched, comparison
-        concrete = self.cache.concrete(case, arithmetic)
-        try:
-            # A failure in a batch may be a neighbour's doing, and only counts if it shows alone.
-            runs = self.pool.execute(target, concrete)
-        except Raised as error:
-            raise refusal(target, case, error) or error from None
+        if batched is None:
+            return self._run_alone(target, case)
+        if batched.error:
+            together = Comparison([mismatch_of(batched.error)])
+        elif not (together := judge_repeated(self.cache.reference(case, arithmetic), batched.runs)).mismatches:
+            return batched.runs, together
+        # A fault that shows alone too is reported as that, which is simpler to reproduce.
+        runs, alone = self._run_alone(target, case)
+        if alone.mismatches:
+            return runs, alone
+        self._failed_in[target, case] = batched.members
+        return runs, replace(together, batch=tuple(member.id for member in batched.members))
+
+    def _run_alone(self, target: BackendTarget, case: Case) -> Execution:
+        concrete = self.cache.concrete(case, target.spec.arithmetic)
+        runs = self.pool.execute(target, concrete)
 
         def judge_by(reference: OracleReference | None) -> Comparison:
-            return judge_repeated(reference or self.cache.reference(case, arithmetic), runs)
+            return judge_repeated(reference or self.cache.reference(case, target.spec.arithmetic), runs)
 
         return runs, self.judge_network(target, concrete, judge_by) if case.subject.kind == "model" else judge_by(None)
 
@@ -82,13 +93,3 @@ class CaseRunner:
             return target.baseline is None or target.baseline.spec.batched or bool(self.run(target.baseline, case))
         except FRAMEWORK_ERRORS:
             return False
-
-
-def refusal(target: BackendTarget, case: Case, error: Raised) -> Unsupported | None:
-    """Whether the error is the framework saying that it lacks a kernel. An operator's first case must always run."""
-    if target.baseline is None and case.subject.kind == "operator" and case.tier == 0:
-        return None
-    for each in target.backend.refusals:
-        if case.dtype in each.dtypes and error.stage in each.methods and re.search(each.pattern, str(error)):
-            return Unsupported(each.reason)
-    return None

@@ -1,11 +1,14 @@
 """A target together with the backend that has it."""
 
 import functools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dlconform._backends.discovery import Discovery
 from dlconform._cases.cases import Case
+from dlconform._model.interface import Unsupported
+from dlconform._model.remote import Raised
 from dlconform._model.target import Capability, Target
 
 
@@ -44,6 +47,20 @@ class BackendTarget:
         inference = None if case.sample.training else Capability.INFERENCE
         absent = [need for need in (bare, inference, case.variant.needs, *needs) if need and not self.has(need)]
         return f"this target has no {absent[0].value}" if absent else ""
+
+    def refusal(self, case: Case, error: Raised) -> Unsupported | None:
+        """Whether the error is the framework saying that it lacks a kernel. An operator's first case must run."""
+        if self.baseline is None and case.subject.kind == "operator" and case.tier == 0:
+            return None
+        for each in self.backend.refusals:
+            fits = case.dtype in each.dtypes and error.stage in each.methods
+            if (
+                fits
+                and (not each.ops or set(each.ops) & set(case.blueprint.graph.ops))
+                and re.search(each.pattern, str(error))
+            ):
+                return Unsupported(each.reason)
+        return None
 
     @functools.cached_property
     def _operators(self) -> frozenset[str]:

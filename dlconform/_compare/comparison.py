@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dlconform._compare.bias import whole_tensor_fault
 from dlconform._compare.diagnosis import Suspect, diagnose
 from dlconform._compare.oracle import ORACLE_NOISE
 from dlconform._compare.reference import Reference
@@ -164,7 +165,8 @@ def _judge_values(expected: Reference, key: Key, actual: Array, comparison: Comp
             comparison.void += [label] if single.is_void(ORACLE_NOISE) else []
             if convention := expected.convention(key, values):
                 comparison.notes.setdefault("kink", convention)
-            return None
+            in_buffer = gradient and expected.call.accumulate
+            return None if in_buffer else whole_tensor_fault(expected, key, values, tolerance)
     suspects = _buffer_faults(expected.call, single, expected.precision.relative) if gradient else []
     return diagnose(label, values, tolerance, gradient=gradient, suspects=suspects)
 

@@ -30,6 +30,8 @@ class Precision:
     largest: float
     smallest: float
     floor: float = 0.0
+    roundings: int = 0
+    """How many roundings `relative` is, in a half format. Whole tensors are then held to fewer. Else 0."""
 
     @classmethod
     def of(cls, concrete: ConcreteCase, arithmetic: str = "") -> "Precision":
@@ -38,19 +40,22 @@ class Precision:
         slacks = [slack for op in concrete.graph.ops if (slack := SUBJECTS[op].slack)]
         factor = max((slack.factor for slack in slacks), default=1.0)
         floor = max((slack.floor for slack in slacks), default=0.0)
-        return cls(ROUNDINGS[digits] * UNIT_ROUNDOFF[digits] * factor, LARGEST[stored], SMALLEST_NORMAL[stored], floor)
+        roundings = 0 if digits in ("float32", "float64") else ROUNDINGS[digits]
+        relative = ROUNDINGS[digits] * UNIT_ROUNDOFF[digits] * factor
+        return cls(relative, LARGEST[stored], SMALLEST_NORMAL[stored], floor, roundings)
 
     def budget(self, reference: Array, seed_scale: float = 0.0) -> Array:
         """Per element. `seed_scale` is the size of what a derivative was seeded with: saturated tails round to 0."""
-        size = np.where(self.holds(reference), np.abs(reference), 0.0)
+        size = np.where(np.isfinite(reference), np.abs(reference), 0.0)
+        typical = rms(np.where(self.holds(reference), size, 0.0))
         floor = self.floor * (seed_scale or 1.0) + seed_scale / 4
-        return np.asarray(self.relative * (size + rms(size) + floor) + self.smallest)
+        return np.asarray(self.relative * size + self.relative * (typical + floor) + self.smallest)
 
     def around(self, reference: Array, seed_scale: float = 0.0) -> Tolerance:
-        return Tolerance(reference, self.budget(reference, seed_scale), ~self.holds(reference))
+        return Tolerance(reference, self.budget(reference, seed_scale), ~np.isfinite(reference), largest=self.largest)
 
     def holds(self, reference: Array) -> Array:
-        """Which elements the format can hold, with room for a sum or a factor on the way to them."""
+        """Which elements are far from overflow. The others must not widen their neighbours' budgets."""
         return np.asarray(np.abs(reference) < self.largest**0.9)
 
 

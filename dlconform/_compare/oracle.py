@@ -31,7 +31,6 @@ class OracleReference(Reference):
         self.precision = Precision.of(concrete, arithmetic)
         self._references = _keyed(evaluate(concrete))
         self._spreads: list[dict[Key, Array]] = []
-        self._overflows = not all(self.precision.holds(self._references[key]).all() for key in self.keys("outputs"))
         self._narrow = {key: self._tolerance(key, value) for key, value in self._references.items()}
 
     def keys(self, field: str) -> list[Key]:
@@ -115,7 +114,17 @@ class OracleReference(Reference):
             undefined = ~np.isfinite(value) & bool(kinks.jumps(one, other).any())
             value = np.where(np.isfinite(value), value, (one + other) / 2)
         tolerance = self.precision.around(value, self._seed_scale if key.field == "gradients" else 0.0)
-        return replace(tolerance, may_overflow=undefined | (self._overflows and key.field == "gradients"))
+        return replace(tolerance, may_overflow=undefined | (key.field == "gradients" and self._overflowing(value)))
+
+    def _overflowing(self, gradient: Array) -> Array | bool:
+        """Where a gradient may be computed from an output that has overflowed: at that element if the shapes match."""
+        limit, found = self.precision.largest * (1 - 2 * self.precision.relative), np.asarray(False)
+        for key in self.keys("outputs"):
+            beyond = ~(np.abs(self._references[key]) < limit)
+            found = found | (
+                beyond if beyond.shape == gradient.shape and not self.concrete.graph.nodes[1:] else beyond.any()
+            )
+        return found
 
     @functools.cached_property
     def _seed_scale(self) -> float:

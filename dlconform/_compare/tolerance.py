@@ -1,6 +1,7 @@
 """The values that one tensor may hold."""
 
 import functools
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,12 +14,14 @@ class Tolerance:
     value: Array
     budget: Array
     free: Array | bool = False
-    """Elements that may hold anything, since the right value overflows or is undefined."""
+    """Elements that may hold anything, since the right value is undefined or beyond float64."""
     may_overflow: Array | bool = False
     """Elements that may be NaN or infinite, but are judged if they are not."""
     hull: tuple[Array, Array] | None = None
     """The least and greatest subgradient, where there are kinks."""
     totals: list[tuple[Array, float]] = field(default_factory=list)
+    largest: float = math.inf
+    """The format's largest number. An element whose budget reaches past it may be infinite, with its own sign."""
 
     @classmethod
     def exactly(cls, value: Array) -> "Tolerance":
@@ -30,7 +33,9 @@ class Tolerance:
         with np.errstate(all="ignore"):
             error = np.maximum(np.maximum(low - actual, actual - high), 0.0)
             excess = np.where(error == 0, 0.0, error / self.budget)
-        excess = np.where(np.isfinite(actual), excess, np.where(self.may_overflow, 0.0, np.inf))
+            rounds_up = np.where(actual > 0, high + self.budget, self.budget - low) > self.largest
+        overflowed = self.may_overflow | (np.isinf(actual) & rounds_up)
+        excess = np.where(np.isfinite(actual), excess, np.where(overflowed, 0.0, np.inf))
         return np.where(self.free | (actual == self.value), 0.0, excess)
 
     def worst(self, actual: Array) -> float:

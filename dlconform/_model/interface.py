@@ -40,6 +40,8 @@ class Refusal:
     reason: str
     dtypes: tuple[str, ...] = DTYPES
     methods: tuple[str, ...] = ("open", "run", "forward_mode", "second_order")
+    ops: tuple[str, ...] = ()
+    """The operators that it may be said of. Empty for all."""
 
 
 class Executor(ABC):

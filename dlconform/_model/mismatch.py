@@ -114,3 +114,9 @@ class Mismatch:
 
     def because(self, cause: Cause, diagnosis: str = "") -> "Mismatch":
         return replace(self, causes=(*self.causes, cause), diagnosis=diagnosis or self.diagnosis)
+
+
+def mismatch_of(error: Raised | Died | FellBack) -> Mismatch:
+    if isinstance(error, FellBack):
+        return Mismatch("fell-back", error=error, causes=(Cause(error.cause, ""),) if error.cause else ())
+    return Mismatch(error.outcome if isinstance(error, Died) else "raised", error=error)

@@ -1,18 +1,18 @@
 """Calls a check: retries a new failure in a fresh process, and looks failures up among the known defects."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from dlconform._backends.live import LiveTarget
-from dlconform._backends.runner import refusal
 from dlconform._backends.target import BackendTarget
-from dlconform._compare.wording import sentence
 from dlconform._known.entry import KnownDefect
 from dlconform._known.index import DefectIndex
+from dlconform._known.support import supported_since
 from dlconform._model.interface import FellBack, Unsupported
-from dlconform._model.mismatch import Cause, Mismatch
-from dlconform._model.remote import FRAMEWORK_ERRORS, Died, GivenUp, Raised
+from dlconform._model.mismatch import Cause, Mismatch, mismatch_of
+from dlconform._model.remote import Died, GivenUp, Raised
 from dlconform._model.target import Cost
 from dlconform._pytest.assertions import OBSERVATIONS, Nonconformance, Observations
 from dlconform._pytest.checks import Check
@@ -36,47 +36,111 @@ class Attempt:
     """The mismatches that an entry explains, each with its id."""
 
 
+class Invocation(NamedTuple):
+    """A check, ready to be called."""
+
+    check: Check
+    target: LiveTarget
+    function: Callable[[], object]
+
+
+@dataclass
+class _History:
+    """What a backend has run in this worker since its process was last restarted for a retry."""
+
+    count: int = 0
+    latest: deque[str] = field(default_factory=lambda: deque(maxlen=5))
+    failed: deque[Invocation] = field(default_factory=lambda: deque(maxlen=3))
+
+
 class Attempts:
     """What one pytest worker remembers from check to check."""
 
     def __init__(self, defects: DefectIndex, retry: bool) -> None:
         self._defects, self._retry = defects, retry
         self._confirmed: set[tuple[str, str, str]] = set()
+        self._histories: dict[str, _History] = defaultdict(_History)
         self._deadly: dict[BackendTarget, set[str]] = defaultdict(set)
         self._given_up: dict[BackendTarget, str] = {}
 
     def run(self, check: Check, target: LiveTarget, function: Callable[[], object]) -> Attempt:
-        attempt = self._attempt(check, target, function)
-        if (first := attempt.failure) and self._deserves_retry(check, attempt, first):
-            target.close()
-            target.transcript.clear()
-            target.runner.restart((first.blamed or target).planned, check.case)
-            attempt = self._attempt(check, target, function)
-            if attempt.failure:
-                self._confirmed.add(_signature(check, attempt.failure))
-            else:
-                attempt.notes["retried"] = f"passed in a fresh process, after: {sentence(first.mismatches[0])[:300]}"
-        # The search runs several more graphs, which a known defect is worth only on a fast target.
-        if attempt.failure and (not attempt.known or (attempt.outcome == "fail" and target.spec.cost is Cost.LOW)):
-            name_the_layer(target, attempt.failure)
+        call = Invocation(check, target, function)
+        attempt = self._attempt(call)
+        if attempt.failure and self._deserves_retry(check, attempt, attempt.failure):
+            attempt = self._retried(call, attempt, attempt.failure)
+        history = self._histories[check.target.backend.name]
+        history.count += 1
+        history.latest.append(check.id)
+        if (failure := attempt.failure) and "flaky" not in attempt.notes:
+            history.failed.extend([call] if attempt.outcome == "fail" else [])
+            if failure.batch:
+                target.transcript.clear()  # its calls are those of the case alone, which passes
+                others = [each for each in failure.batch if each != check.case.id]
+                attempt.notes["batch-only"] = f"passes alone, and fails in one graph with {', '.join(others)}"
+            # The search runs several more graphs, which a known defect is worth only on a fast target.
+            elif not attempt.known or (attempt.outcome == "fail" and target.spec.cost is Cost.LOW):
+                name_the_layer(target, failure)
         self._count_deaths(check, attempt)
         return attempt
 
-    def _attempt(self, check: Check, target: LiveTarget, function: Callable[[], object]) -> Attempt:
-        seen = Observations()
+    def _retried(self, call: Invocation, first: Attempt, failure: Nonconformance) -> Attempt:
+        """Try again in a fresh process. A failure that then passes still counts, unless an earlier one caused it."""
+        check, culprit = call.check, (failure.blamed or call.target).planned
+        history = self._histories.pop(culprit.backend.name, _History())
+        call.target.runner.pool.discard(culprit)
+        second = self._again(call, culprit)
+        if second.failure:
+            self._confirmed.add(_signature(check, second.failure))
+            return second
+        cause = "" if first.known else self._poisoner(call, culprit, history.failed)
+        call.target.transcript.clear()  # replaying it would show nothing
+        if first.known or cause:
+            second.notes["retried"] = (
+                f"passed in a fresh process, after{cause and f' {cause} had failed'}: {str(failure)[:300]}"
+            )
+            return second
+        before = f"; the last were {', '.join(history.latest)}" if history.latest else ""
+        first.notes["flaky"] = f"passes in a fresh process, and failed after {history.count} other check(s){before}"
+        return first
+
+    def _poisoner(self, call: Invocation, target: BackendTarget, suspects: Iterable[Invocation]) -> str:
+        """The earlier failed check that makes this one fail when both run in a fresh process, if there is one."""
+        for suspect in reversed(list(suspects)):
+            call.target.runner.pool.discard(target)
+            self._again(suspect, suspect.check.target)
+            suspect.target.close()
+            if self._again(call, target).failure:
+                call.target.runner.pool.discard(target)
+                return suspect.check.id
+        return ""
+
+    def _again(self, call: Invocation, target: BackendTarget) -> Attempt:
+        call.target.close()
+        call.target.transcript.clear()
+        call.target.runner.forget(target, call.check.case)
+        return self._attempt(call)
+
+    def _attempt(self, call: Invocation) -> Attempt:
+        check, seen = call.check, Observations()
         token = OBSERVATIONS.set(seen)
         attempt = Attempt(notes=seen.notes)
         try:
             if check.target in self._given_up:
                 raise GivenUp("crash", self._given_up[check.target])
-            function()
-        except (AssertionError, *FRAMEWORK_ERRORS) as error:
-            declined = refusal(check.target, check.case, error) if isinstance(error, Raised) else error
-            if isinstance(declined, Unsupported):
-                return replace(attempt, outcome="unsupported", message=str(declined))
-            attempt.outcome = error.outcome if isinstance(error, Died) else "fail"
-            attempt.failure = _as_failure(error)
-            self._look_up(check, attempt, attempt.failure)
+            call.function()
+        except Unsupported as error:
+            return replace(attempt, outcome="unsupported", message=str(error))
+        except (AssertionError, Raised, Died, FellBack) as error:
+            attempt.failure = failure = _as_failure(error)
+            if isinstance(error, Raised) and (refusal := check.target.refusal(check.case, error)):
+                if not (version := supported_since(check.target, check.case)):
+                    return Attempt("unsupported", str(refusal), seen.notes)
+                cause = Cause("lost-support", "")
+                failure.mismatches = [failure.mismatches[0].because(cause)]
+                failure.remark = f"Support was lost: {check.target.backend.name} {version} runs this case."
+            died = failure.mismatches[0].diagnosis in ("crash", "timeout")
+            attempt.outcome = failure.mismatches[0].diagnosis if died else "fail"
+            self._look_up(check, attempt, failure)
         else:
             if names := ", ".join(dict.fromkeys(seen.void)):
                 attempt.outcome, attempt.message = "void", f"the budget of {names} is so wide that zeros would pass"
@@ -111,7 +175,9 @@ class Attempts:
         settled = attempt.known and not isinstance(error, FellBack)
         if settled or not self._retry or isinstance(error, GivenUp):
             return False
-        return not error.was_fresh if isinstance(error, Died) else _signature(check, failure) not in self._confirmed
+        if isinstance(error, Died):
+            return not error.was_fresh
+        return _signature(check, failure) not in self._confirmed
 
     def _count_deaths(self, check: Check, attempt: Attempt) -> None:
         deadly = self._deadly[check.target]
@@ -124,15 +190,10 @@ class Attempts:
             deadly.clear()
 
 
-def _as_failure(error: Exception) -> Nonconformance:
+def _as_failure(error: AssertionError | Raised | Died | FellBack) -> Nonconformance:
     if isinstance(error, Nonconformance):
         return error
-    if isinstance(error, FellBack):
-        mismatch = Mismatch("fell-back", error=error, causes=(Cause(error.cause, ""),) if error.cause else ())
-    elif isinstance(error, Raised | Died):
-        mismatch = Mismatch(error.outcome if isinstance(error, Died) else "raised", error=error)
-    else:  # a plain `assert`
-        mismatch = Mismatch("wrong-value", str(error))
+    mismatch = Mismatch("wrong-value", str(error)) if isinstance(error, AssertionError) else mismatch_of(error)
     return Nonconformance([mismatch]).with_traceback(error.__traceback__)
 
 

@@ -10,6 +10,7 @@ import pytest
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
 from dlconform._known.entry import Situation
+from dlconform._known.support import is_expected
 from dlconform._model.errors import UsageError
 from dlconform._model.result import SUITES
 from dlconform._model.target import Capability
@@ -68,7 +69,7 @@ class Check:
     @property
     def should_run(self) -> bool:
         """Whether the target declares what the check needs, and is not known to refuse it."""
-        return not self.lacks
+        return not self.lacks and is_expected(self.target, self.case)
 
     def situation(self, target: BackendTarget | None = None) -> Situation:
         return Situation(self.suite, self.name, self.label, (target or self.target).name, self.case)

@@ -27,8 +27,8 @@ def add_known_defects(
     if retried := [result for result in report.results if "retried" in result.notes]:
         first = retried[0]
         report.warnings.append(
-            f"{len(retried)} check(s) failed, and then passed in a fresh process: an earlier case may have "
-            f"poisoned it. The first is {first.id}, which {first.notes['retried']}"
+            f"{len(retried)} check(s) failed, and then passed in a fresh process: an earlier failure had "
+            f"poisoned theirs. The first is {first.id}, which {first.notes['retried']}"
         )
 
 

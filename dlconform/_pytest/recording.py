@@ -42,7 +42,7 @@ def result_of(check: Check, attempt: Attempt, transcript: Sequence[Step] = ()) -
         result.mismatches = [facts_of(each) for each in failure.mismatches if not attempt.known]
         result.mismatches += [facts_of(each) | {"known": name} for each, name in attempt.explained]
         options = check.plan.selection.options
-        result.rerun = _rerun(check, options)
+        result.rerun = _rerun(check, options, () if "flaky" in attempt.notes else failure.batch or [check.case.id])
         python = options.pythons.get(result.backend, "")
         result.script = result.script or script_for(check.id, transcript, failure.mismatches[0], failure.source, python)
     return _in_own_words(result, case.subject) if case.subject.titles else result
@@ -61,9 +61,11 @@ def _add_failure(result: Result, failure: Nonconformance, known: Sequence[KnownD
         result.notes["also known"] = " ".join(defect.id for defect in known[1:])
 
 
-def _rerun(check: Check, options: Options) -> str:
+def _rerun(check: Check, options: Options, cases: Sequence[str]) -> str:
+    """Runs the check on these cases. With none it runs the whole target, which a flaky failure needs."""
     backend, subject = check.target.backend.name, check.case.subject.name
-    words = ["dlconform", "run", "--target", check.target.name, "--profile", options.profile, "--case", check.id]
+    words = ["dlconform", "run", "--target", check.target.name, "--profile", options.profile]
+    words += [word for case in cases for word in ("--case", check.id.replace(check.case.id, case))]
     words += options.to_rebuild(subject)
     words += ["--op", subject] if subject in options.ops and subject not in options.models else []
     words += ["--case-timeout", f"{options.timeout:.8g}"] if options.timeout != Options.timeout else []

@@ -1,0 +1,69 @@
+"""What a backend's targets are known to run, so that losing it is a failure and not `unsupported`."""
+
+import contextlib
+import functools
+import tomllib
+
+import msgspec
+from packaging.version import InvalidVersion, Version
+
+from dlconform._backends.discovery import load_backend
+from dlconform._backends.target import BackendTarget
+from dlconform._cases.cases import Case
+
+FILE_NAME = "support.toml"
+"""It lies beside the backend's known defects."""
+
+
+class TargetSupport(msgspec.Struct, forbid_unknown_fields=True):
+    tier: int
+    """The target runs every case of an operator or a chain up to this tier, but for the following."""
+    refused: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """By dtype, `forward_mode` or `second_order`: the subjects of which the framework refuses such a case."""
+    declined: list[str] = msgspec.field(default_factory=list)
+    """The subjects whose first case the adapter declares unsupported."""
+
+
+class Support(msgspec.Struct, forbid_unknown_fields=True):
+    version: str
+    targets: dict[str, TargetSupport]
+
+
+def group_of(case: Case) -> str:
+    """A key of `TargetSupport.refused`."""
+    return case.dtype if case.variant.method == "run" else case.variant.method
+
+
+def supported_since(target: BackendTarget, case: Case) -> str:
+    """The version, this one or an earlier one, that is known to run the case on this target. Empty if none is."""
+    record = _record(target.backend.name, target.backend.version)
+    rules = record and record.targets.get(target.name.partition("/")[2])
+    if not (record and rules and _is_recorded(case) and case.tier <= rules.tier):
+        return ""
+    return "" if case.subject.name in rules.refused.get(group_of(case), ()) else record.version
+
+
+def is_expected(target: BackendTarget, case: Case) -> bool:
+    """Whether a case that the target declares should run. Where support is recorded, only first cases are sure to."""
+    record = _record(target.backend.name, target.backend.version)
+    if record is None or (rules := record.targets.get(target.name.partition("/")[2])) is None:
+        return True
+    if not _is_recorded(case):
+        return bool(case.subject.implementations)
+    return case.tier == 0 and bool(supported_since(target, case)) and case.subject.name not in rules.declined
+
+
+def _is_recorded(case: Case) -> bool:
+    return case.subject.kind != "model" and not case.subject.implementations
+
+
+@functools.cache
+def _record(backend: str, version: str) -> Support | None:
+    defects = load_backend(backend).known_defects
+    if defects is None or not (path := defects.with_name(FILE_NAME)).exists():
+        return None
+    record = msgspec.convert(tomllib.loads(path.read_text("utf-8")), Support)
+    with contextlib.suppress(InvalidVersion):
+        if Version(version).release < Version(record.version).release:
+            return None
+    return record
