@@ -1,6 +1,6 @@
 """Detection power: faults injected into each operator of the real PyTorch adapter, beside torch.autograd.gradcheck.
 
-    python benchmarks/detection.py [--op NAME ...]
+    python benchmarks/detection.py [--op NAME ...] [--dtype NAME ...]
 
 A fault sits in the backward pass between an operator and its first differentiable input. dlconform meets it with the
 operator's cases of `--profile full` in one dtype, and the first failure's diagnosis counts. gradcheck meets it at its
@@ -29,7 +29,6 @@ from dlconform.adapters.pytorch.adapter import TorchAdapter
 from dlconform.adapters.pytorch.executor import FunctionExecutor
 from dlconform.adapters.pytorch.tensors import to_tensor
 
-DTYPES = ("float32", "float64")
 Fault = Callable[[Any, Any], Any]
 
 
@@ -55,15 +54,25 @@ def not_accumulated(gradient: Any, leaf: Any) -> Any:
     return gradient
 
 
+def scaled(factor: float) -> tuple[Fault, str]:
+    return (lambda gradient, leaf: (gradient.double() * factor).to(gradient.dtype)), "scaled"
+
+
 FAULTS: dict[str, tuple[Fault, str]] = {
     "zeroed": (lambda gradient, leaf: gradient * 0, "zero-gradient"),
     "negated": (lambda gradient, leaf: -gradient, "scaled"),
-    "scaled by 1.001": (lambda gradient, leaf: gradient * 1.001, "scaled"),
+    "scaled by 1.001": scaled(1.001),
     "one element": (one_element, "wrong-value"),
     "last row only": (last_row, "zero-gradient"),
     "transposed": (transposed, "permuted"),
     "not accumulated": (not_accumulated, "not-accumulated"),
     "half precision": (lambda gradient, leaf: gradient.half().to(gradient.dtype), "precision"),
+}
+FAULTS_IN = {
+    "float32": FAULTS,
+    "float64": FAULTS,
+    "float16": {"scaled by 1.003": scaled(1.003), "scaled by 1.006": scaled(1.006)},
+    "bfloat16": {"scaled by 1.02": scaled(1.02), "scaled by 1.04": scaled(1.04)},
 }
 
 
@@ -154,11 +163,13 @@ def gradcheck_objects(concrete: ConcreteCase, fault: Fault | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", nargs="+", help="only these operators")
+    parser.add_argument("--dtype", nargs="+", choices=FAULTS_IN, default=list(FAULTS_IN))
     fixtures.load()
-    names = parser.parse_args().op or [name for name in ADAPTER.operators if name in SUBJECTS]
+    options = parser.parse_args()
+    names = options.op or [name for name in ADAPTER.operators if name in SUBJECTS]
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    for dtype in DTYPES:
+    for dtype in options.dtype:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         survivors, misnamed, tried, false_alarms = [], [], 0, 0
         for name in names:
@@ -167,7 +178,7 @@ def main() -> None:
                 continue
             cries_wolf = gradcheck_objects(concrete, None)
             tried, false_alarms = tried + 1, false_alarms + cries_wolf
-            for kind, (fault, right) in FAULTS.items():
+            for kind, (fault, right) in FAULTS_IN[dtype].items():
                 if not changes_something(concrete, fault):
                     continue
                 found = subject.diagnosis(fault)
@@ -178,7 +189,7 @@ def main() -> None:
                 misnamed += [f"{name} ({kind}: {found})"] if found not in (None, right) else []
         print(f"\n{dtype}, {tried} operators\n\n| Fault | Injected | Caught | Named rightly | gradcheck caught |")
         print("| --- " * 5 + "|")
-        for row in [kind for kind in (*FAULTS, "all") if counts[kind]]:
+        for row in [kind for kind in (*FAULTS_IN[dtype], "all") if counts[kind]]:
             shares = [f"{counts[row][key] / counts[row]['faults']:.1%}" for key in ("caught", "named", "gradcheck")]
             print(f"| {row} | {counts[row]['faults']:,} | {' | '.join(shares)} |")
         print(

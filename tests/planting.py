@@ -7,7 +7,8 @@
     ''', "--target", "planted/cpu/eager", "--op", "Tanh")
 
 `Faulty` wraps each executor. It has `real`, `graph`, `params` and `target`, and passes on what it does not override.
-The source may also change the class `Planted`, which is the adapter.
+The source may also change the class `Planted`, which is the adapter. With `shipped=True` the backend keeps the real
+one's known defects and its record of support.
 """
 
 import os
@@ -23,7 +24,8 @@ from dataclasses import replace
 
 from {package} import BACKEND as REAL
 
-BACKEND = replace(REAL, adapter="dlconform_planted.adapter:Planted", known_defects=None, recipe=None, cure="replant it")
+BACKEND = replace(REAL, adapter="dlconform_planted.adapter:Planted", recipe=None, cure="replant it")
+BACKEND = BACKEND if {shipped} else replace(BACKEND, known_defects=None)
 """
 _ADAPTER = """
 import os, signal, sys, time
@@ -65,7 +67,7 @@ Faulty = Wrapper
 """
 
 
-def plant(folder, source, base="torch"):
+def plant(folder, source, base="torch", shipped=False):
     """The environment variables under which the backend `planted` exists. The base `numpy` starts in a moment."""
     path = "dlconform_planted.toy:Toy" if base == "numpy" else backend(base) and load_backend(base).adapter
     module, _, name = path.partition(":")
@@ -73,7 +75,7 @@ def plant(folder, source, base="torch"):
     files = {
         "dlconform_planted/toy.py": Path(__file__).with_name("toy_adapter.py").read_text(),
         "dlconform_planted/__init__.py": _ENTRY.format(
-            package=module if base == "numpy" else module.rpartition(".")[0]
+            package=module if base == "numpy" else module.rpartition(".")[0], shipped=shipped
         ),
         "dlconform_planted/adapter.py": _ADAPTER.format(module=module, name=name) + textwrap.dedent(source),
         "planted-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: planted\nVersion: 1\n",
@@ -85,7 +87,7 @@ def plant(folder, source, base="torch"):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))}
 
 
-def run_planted(folder, source, *options, base="torch"):
-    env = plant(folder, source, base)
+def run_planted(folder, source, *options, base="torch", shipped=False):
+    env = plant(folder, source, base, shipped)
     python = [] if base == "numpy" else [f"--python=planted={backend(base).interpreter}"]
     return run(folder, "--backend", "planted", *python, *options, env=env)

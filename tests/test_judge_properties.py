@@ -15,7 +15,7 @@ from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.oracle import OracleReference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.call import Run
-from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, round_to
+from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, Bfloat16, round_to
 from dlconform._model.samples import sample
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
@@ -163,3 +163,41 @@ def test_a_determinants_budget_grows_with_its_size(size, factor, kinds):
     outputs, gradients = evaluate(concrete)
     run = Run({name: np.float32(value) for name, value in outputs.items()}, {"a": np.float32(gradients["a"] * factor)})
     assert [mismatch.diagnosis for mismatch in judge(OracleReference(concrete), run).mismatches] == kinds
+
+
+@seeded
+@given(st.integers(0, 2**20), st.sampled_from([("bfloat16", 0.02), ("float16", 0.003)]), st.sampled_from([1, -1]))
+def test_a_half_precision_product_may_not_be_biased(seed, fault, sign):
+    dtype, bias = fault
+    concrete = Case(SUBJECTS["MatMul"], SUBJECTS["MatMul"].samples[0], dtype).concrete(seed)
+    outputs, gradients = evaluate(concrete)
+
+    def found(factor):
+        stored = ({name: stored_as(x, dtype) for name, x in outputs.items()},)
+        stored += ({name: stored_as(factor * x, dtype) for name, x in gradients.items()},)
+        return [(each.tensor, each.diagnosis) for each in judge(OracleReference(concrete), Run(*stored)).mismatches]
+
+    assert found(1) == []
+    assert {diagnosis for _, diagnosis in found(1 + sign * bias)} == {"scaled"}
+
+
+def stored_as(values, dtype):
+    rounded = round_to(values, dtype)
+    return rounded.view(Bfloat16) if dtype == "bfloat16" else rounded
+
+
+@pytest.mark.parametrize(
+    ("x", "given", "valid"),
+    [
+        (10.5, 36315.5, True),
+        *((10.5, wrong, False) for wrong in (0, -1, np.nan, np.inf)),
+        (11.09, np.inf, True),  # within a budget of 65504
+        (12, np.inf, True),
+        *((12, wrong, False) for wrong in (0, -1, np.nan, -np.inf, 65504)),
+    ],
+)
+def test_infinity_passes_only_where_rounding_can_reach_it(x, given, valid):
+    concrete = Case(SUBJECTS["Exp"], sample((3,)), "float16").concrete(0)
+    call = replace(concrete.call, inputs={"x": np.float16([0, 1, x])}, wrt=(), cotangents={})
+    run = Run({concrete.graph.outputs[0]: np.float16([1, np.e, given])}, {})
+    assert (not judge(OracleReference(replace(concrete, call=call)), run).mismatches) == valid
