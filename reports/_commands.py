@@ -21,11 +21,12 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
     parser.add_argument("--report-dir", metavar="OUT", type=Path, required=True, help="where to write the result")
     parser.set_defaults(handler=_merge)
 
-    about = "show regressions, fixes and lost coverage; exit 1 on a regression"
+    about = "show regressions, fixes and lost coverage; exit 1 on a regression or on lost coverage"
     parser = subparsers.add_parser("diff", help=about, description=about)
     parser.add_argument("old", metavar="OLD", type=Path, help=_REPORT_HELP)
     parser.add_argument("new", metavar="NEW", type=Path, help=_REPORT_HELP)
     parser.add_argument("--report-dir", metavar="OUT", type=Path, help="also write diff.html and diff.md there")
+    parser.add_argument("--narrower", action="store_true", help="NEW selects fewer checks on purpose: compare those")
     parser.set_defaults(handler=_diff)
 
 
@@ -36,7 +37,7 @@ def _merge(args: argparse.Namespace) -> int:
 
 
 def _diff(args: argparse.Namespace) -> int:
-    diff = compare(read(args.old), read(args.new), str(args.old), str(args.new))
+    diff = compare(read(args.old), read(args.new), str(args.old), str(args.new), args.narrower)
     print(diff_summary(diff))
     if folder := args.report_dir:
         from ._pages import diff_markdown, diff_page
@@ -45,4 +46,4 @@ def _diff(args: argparse.Namespace) -> int:
         beside_report = home.resolve() == folder.resolve() and (folder / INDEX).is_file()
         write_files({"diff.md": diff_markdown(diff), "diff.html": diff_page(diff, beside_report)}, folder)
         print(printable(f"Report: {folder / 'diff.html'}"))
-    return 1 if diff.regressed else 0
+    return 0 if diff.passed else 1

@@ -34,13 +34,20 @@ class Diff:
     """By kind, the largest group first."""
     notes: list[str]
     unchanged: int
+    compared_nothing: bool = False
 
     def size(self, kind: str) -> int:
         return sum(len(change.results) for change in self.changes[kind])
 
     @property
-    def regressed(self) -> bool:
-        return bool(self.changes[REGRESSIONS])
+    def passed(self) -> bool:
+        return not (self.changes[REGRESSIONS] or self.changes[LOST] or self.compared_nothing)
+
+    @property
+    def verdict(self) -> str:
+        if self.changes[REGRESSIONS]:
+            return "Regressed"
+        return "No regression" if self.passed else "Coverage lost" if self.changes[LOST] else "Nothing compared"
 
     @property
     def figures(self) -> str:
@@ -50,7 +57,8 @@ class Diff:
         )
 
 
-def compare(old: Report, new: Report, old_name: str, new_name: str) -> Diff:
+def compare(old: Report, new: Report, old_name: str, new_name: str, narrower: bool = False) -> Diff:
+    """`narrower` says that `new` was meant to hold fewer checks. It excuses none that a partial run may have lost."""
     notes = _environment_changes(old, new)
     moved = _moved_hardware(old, new)
     notes += [f"results on {before} are compared with results on {after}" for before, after in moved.items()]
@@ -60,8 +68,14 @@ def compare(old: Report, new: Report, old_name: str, new_name: str) -> Diff:
 
     befores = {(result.id, moved.get(result.hardware, result.hardware)): result for result in old.results}
     afters = {(result.id, result.hardware): result for result in new.results}
-    if befores.keys().isdisjoint(afters):
+    if disjoint := befores.keys().isdisjoint(afters):
         notes.append("the two reports have no check in common")
+    absent = [key for key, result in befores.items() if key not in afters and result.outcome in CHECKED]
+    if absent and narrower and not (new.partial or new.errors or disjoint):
+        notes.append(f"--narrower leaves out {count(len(absent), 'check')} that only {old_name} has")
+        befores = {key: result for key, result in befores.items() if key in afters}
+    elif absent and not narrower:
+        notes.append(f"{new_name} lacks {count(len(absent), 'check')}; if it is narrower on purpose, pass --narrower")
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
     unchanged = 0
     for key in sorted(befores.keys() | afters.keys()):
@@ -75,7 +89,7 @@ def compare(old: Report, new: Report, old_name: str, new_name: str) -> Diff:
     changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
     for (kind, title), results in sorted(groups.items(), key=lambda item: -len(item[1])):
         changes[kind].append(Change(title, results))
-    return Diff(old_name, new_name, changes, notes, unchanged)
+    return Diff(old_name, new_name, changes, notes, unchanged, not any(r.outcome in CHECKED for r in new.results))
 
 
 def _classify(before: Result | None, after: Result | None) -> str | None:
@@ -135,4 +149,4 @@ def diff_summary(diff: Diff) -> str:
         if len(changes) > _MOST_GROUPS:
             lines.append(f"  and {count(len(changes) - _MOST_GROUPS, 'more group')}")
         blocks.append("\n".join(lines))
-    return printable("\n\n".join([*blocks, f"{'FAILED' if diff.regressed else 'PASSED'}: {diff.figures}"]))
+    return printable("\n\n".join([*blocks, f"{'PASSED' if diff.passed else 'FAILED'}: {diff.figures}"]))

@@ -40,10 +40,38 @@ def diff(tmp_path, capsys):
         ("unsupported", "absent", None),
     ],
 )
-def test_each_change_has_its_heading_and_only_a_regression_fails(diff, before, after, heading):
+def test_each_change_has_its_heading_and_only_a_regression_or_a_loss_fails(diff, before, after, heading):
     status, text = diff(report(result("Abs"), *STATES[before]), report(result("Abs"), *STATES[after]))
     assert [each for each in HEADINGS if f"\n{each}: 1\n" in text] == ([heading] if heading else [])
-    assert status == (heading == "Regressions")
+    assert status == (heading in ("Regressions", "Lost coverage"))
+
+
+def test_losing_every_check_fails_and_the_pages_say_so(diff, tmp_path):
+    status, text = diff(report(result()), report(), "--report-dir", tmp_path / "new")
+    assert (status, "FAILED: 0 regressions, 0 fixed, 1 check lost" in text, "--narrower" in text) == (1, True, True)
+    for page in ("diff.md", "diff.html"):
+        assert "Coverage lost" in (tmp_path / "new" / page).read_text()
+        assert "No regression" not in (tmp_path / "new" / page).read_text()
+
+
+@pytest.mark.parametrize(
+    ("new", "status"),
+    [
+        (report(result("Abs")), 0),
+        (report(result("Abs", "fail")), 1),
+        (report(result("Abs"), result("Relu", "unsupported")), 1),
+        (report(result("Abs"), partial="killed"), 1),
+        (report(result("Abs"), errors=["--backend caffe: caffe is unavailable"]), 1),
+        (report(result("Tan")), 1),
+        (report(), 1),
+    ],
+)
+def test_a_narrower_run_is_excused_only_what_it_did_not_select(diff, new, status):
+    assert diff(report(result("Abs"), result("Relu")), new, "--narrower")[0] == status
+
+
+def test_two_reports_without_a_check_do_not_pass(diff):
+    assert diff(report(), report())[0] == 1
 
 
 def on_gpu(model, outcome="pass"):

@@ -28,6 +28,10 @@ on:
         description: Id of an earlier workflow run whose report to compare with
         type: string
         default: ""
+      narrower:
+        description: This run holds fewer checks than the baseline on purpose
+        type: boolean
+        default: false
       repository:
         description: The repository that holds dlconform, if it is not the caller's
         type: string
@@ -153,8 +157,10 @@ jobs:
       - id: diff
         name: Compare with the baseline
         if: ${{ !cancelled() && steps.baseline.outcome == 'success' }}
+        env:
+          NARROWER: ${{ inputs.narrower && 'yes' || '' }}
         run: |
-          dlconform diff baseline report --report-dir report
+          dlconform diff baseline report --report-dir report ${NARROWER:+--narrower}
       - id: summary
         name: Show the summary
         if: ${{ !cancelled() }}
