@@ -41,4 +41,4 @@ def test_layers_pass_on_a_real_build(tmp_path):
 def test_script_shows_its_defect(script):
     done = subprocess.run([PYTHON, script], capture_output=True, text=True, timeout=300)
 
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stderr.splitlines()[-1].startswith("AssertionError"), done.stdout + done.stderr

@@ -29,8 +29,9 @@ for script in sys.argv[2:]:
         sys.argv, status = [script], 0
         try:
             runpy.run_path(script, run_name="__main__")
-        except SystemExit as exit:
-            status = 1 if exit.code else 0
+        except AssertionError as error:
+            last = len(open(script).readlines())
+            status = 1 if traceback.extract_tb(error.__traceback__)[-1][:2] == (script, last) else 2
         except BaseException:
             status = 2
             traceback.print_exc()
@@ -52,6 +53,7 @@ def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
         nodes = list(ast.walk(ast.parse(defect.script)))
         imported = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
         imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        assert isinstance(ast.parse(defect.script).body[-1], ast.Assert), defect.id
         assert defect.seen and defect.kind and defect.script, defect.id
         assert {module.split(".")[0] for module in imported} <= allowed, defect.id
     scripts = {f"defects/{path.name}" for path in FILES[name].with_name("defects").glob("*.py")}
@@ -59,7 +61,7 @@ def test_each_entry_has_a_standalone_script_and_each_script_an_entry(name):
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name != "eddl"])  # no registry has EDDL
-def test_the_scripts_show_their_defects(name, tmp_path):
+def test_the_scripts_fail_their_last_assertion(name, tmp_path):
     found = backend(name)
     fixtures.load()
     current = {each.id for each in read_defects(FILES[name], [name], name) if found.version.startswith(each.seen)}
@@ -71,8 +73,8 @@ def test_the_scripts_show_their_defects(name, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, capture_output=True, text=True)
     statuses = json.loads(done.stdout.splitlines()[-1])
     assert len(statuses) == len(scripts)
-    may_hide = {Path(entry["script"]).name: 1 << 8 for entry in entries(name) if entry.get("intermittent")}
-    failed = {script for script, status in statuses.items() if status not in (0, may_hide.get(script))}
+    may_hide = {Path(entry["script"]).name: 0 for entry in entries(name) if entry.get("intermittent")}
+    failed = {script for script, status in statuses.items() if status not in (1 << 8, may_hide.get(script))}
     assert not failed, done.stderr[-3000:]
 
 

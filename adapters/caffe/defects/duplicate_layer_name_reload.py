@@ -1,6 +1,5 @@
 """Of two layers with one name, loading gives the first the second's weights, and the second none."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -21,4 +20,4 @@ with tempfile.TemporaryDirectory() as folder:
     loaded.copy_from(weights)
 seen = [layer.blobs[0].data.item() for layer in list(loaded.layers)[1:]]
 print(f"right: [3.0, 7.0]; seen: {seen}")
-sys.exit(0 if seen != [3, 7] else 1)
+assert seen == [3, 7]

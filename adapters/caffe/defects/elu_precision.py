@@ -1,6 +1,5 @@
 """ELU computes exp(x) - 1, which cancels just below 0."""
 
-import sys
 import tempfile
 
 import caffe
@@ -14,4 +13,4 @@ with tempfile.NamedTemporaryFile("w") as file:
 net.blobs["x"].data[...] = -1e-8
 seen = net.forward()["y"].item()
 print("right", -1e-8, "seen", seen)
-sys.exit(int(abs(seen + 1e-8) < 1e-12))
+assert abs(seen + 1e-8) < 1e-12

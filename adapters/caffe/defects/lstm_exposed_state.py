@@ -1,6 +1,5 @@
 """The gradient of an LSTM's exposed last state is dropped, though that state equals its last output."""
 
-import sys
 import tempfile
 
 import caffe
@@ -23,4 +22,4 @@ for seeded in ("y", "h"):
     gradients.append(net.blobs["x"].diff.item())
 right, seen = gradients
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

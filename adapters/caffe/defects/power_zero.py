@@ -1,6 +1,5 @@
 """The gradient of x ** 3 at 0 is NaN, since Power divides its output by its input."""
 
-import sys
 import tempfile
 
 import caffe
@@ -16,4 +15,4 @@ net.blobs["y"].diff[...] = 1
 net.backward()
 seen = net.blobs["x"].diff.item()
 print("right", 0.0, "seen", seen)
-sys.exit(int(seen == 0))
+assert seen == 0

@@ -16,4 +16,4 @@ with tempfile.NamedTemporaryFile("w") as file:
 """
 done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
 print("right exit status 0, seen", done.returncode)
-sys.exit(int("Cannot use legacy accessors" not in done.stderr))
+assert "Cannot use legacy accessors" not in done.stderr

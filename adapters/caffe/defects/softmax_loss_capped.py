@@ -1,6 +1,5 @@
 """SoftmaxWithLoss takes the logarithm of a clamped probability, so no loss exceeds 87.34."""
 
-import sys
 import tempfile
 
 import caffe
@@ -15,4 +14,4 @@ with tempfile.NamedTemporaryFile("w") as file:
 net.blobs["x"].data[...] = [-60, 60]
 seen = net.forward()["y"].item()
 print("right", 120.0, "seen", seen)
-sys.exit(int(seen > 119))
+assert seen > 119

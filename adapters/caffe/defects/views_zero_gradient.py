@@ -1,6 +1,5 @@
 """A Flatten after a Reshape passes no gradient on."""
 
-import sys
 import tempfile
 
 import caffe
@@ -17,4 +16,4 @@ net.blobs["y"].diff[...] = 2
 net.backward()
 seen = net.blobs["x"].diff.ravel().tolist()
 print("right", [2.0] * 6, "seen", seen)
-sys.exit(int(any(seen)))
+assert any(seen)

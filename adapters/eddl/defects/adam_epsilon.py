@@ -1,7 +1,5 @@
 """Adam adds epsilon under the square root, not to the denominator as documented."""
 
-import sys
-
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
 
@@ -18,4 +16,4 @@ eddl.backward(net)
 eddl.update(net)
 right, seen = -1e-5 / (1e-5 + 1e-8), eddl.getParam(y, 0).getdata().item()
 print("right", right, "seen", seen)
-sys.exit(int(abs(seen - right) < 0.1))
+assert abs(seen - right) < 0.1

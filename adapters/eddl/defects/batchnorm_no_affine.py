@@ -1,7 +1,5 @@
 """Without a scale and a bias, BatchNormalization's backward pass leaves out the variance's term."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -17,4 +15,4 @@ y.delta.add_(Tensor.fromarray(np.array([[1], [0]], np.float32)))
 eddl.backward(net)
 right, seen = [0, 0], eddl.getDelta(x).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

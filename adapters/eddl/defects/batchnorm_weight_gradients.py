@@ -1,7 +1,5 @@
 """BatchNormalization averages its weights' gradients over the batch, where every other layer sums them."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -17,4 +15,4 @@ y.delta.fill_(1)
 eddl.backward(net)
 right, seen = 4, eddl.getGradient(y, 1).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

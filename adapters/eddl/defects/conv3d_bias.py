@@ -1,7 +1,5 @@
 """Conv3D never adds its bias."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -14,4 +12,4 @@ y.params[1].fill_(3)
 eddl.forward(net, [Tensor.zeros([1, 1, 1, 1, 1])])
 right, seen = 3, eddl.getOutput(y).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

@@ -1,7 +1,5 @@
 """In test mode Dropout's backward pass applies a mask that the forward pass did not."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -20,4 +18,4 @@ y.delta.fill_(1)
 eddl.backward(net)
 right, seen = 1, eddl.getDelta(x).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

@@ -1,7 +1,5 @@
 """With several threads, Embedding's gradient loses contributions of repeated indices."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -19,4 +17,4 @@ for _ in range(200):
     eddl.backward(net)
     sums.append(eddl.getGradient(y, 0).getdata().item())
 print("right", 100_000, "seen", np.min(sums))
-sys.exit(int(np.min(sums) == 100_000))
+assert np.min(sums) == 100_000

@@ -1,7 +1,5 @@
 """Maximum and Minimum add their inputs."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -13,4 +11,4 @@ eddl.build(net, eddl.sgd(), cs=eddl.CS_CPU(1))
 eddl.forward(net, [Tensor.full([1, 1], 2), Tensor.full([1, 1], 5)])
 right, seen = [5, 2], eddl.getOutput(y).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

@@ -1,7 +1,5 @@
 """LayerNormalization and GroupNormalization subtract the mean twice."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -13,4 +11,4 @@ eddl.build(net, eddl.sgd(), cs=eddl.CS_CPU(1))
 eddl.forward(net, [Tensor.fromarray(np.array([[2, 4]], np.float32))])
 right, seen = [-1, 1], eddl.getOutput(y).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

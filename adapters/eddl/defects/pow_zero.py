@@ -1,7 +1,5 @@
 """The gradient of x ** 0 at 0 is NaN."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -17,4 +15,4 @@ y.delta.fill_(1)
 eddl.backward(net)
 right, seen = 0, eddl.getDelta(x).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

@@ -1,7 +1,5 @@
 """Softplus and Softsign take their slope at the output, not at the input."""
 
-import sys
-
 import numpy as np
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -17,4 +15,4 @@ y.delta.fill_(1)
 eddl.backward(net)
 right, seen = 1 / (1 + np.exp(-1)) + 1 / 4, eddl.getDelta(x).getdata().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, atol=1e-3)))
+assert np.allclose(seen, right, atol=1e-3)

@@ -17,4 +17,4 @@ eddl.backward(net, [Tensor.zeros([3, 2, 2])])
 """
 done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
 print("right exit status 0, seen", done.returncode)
-sys.exit(int(done.returncode != -signal.SIGSEGV or "forward done" not in done.stdout))
+assert done.returncode != -signal.SIGSEGV or "forward done" not in done.stdout

@@ -1,7 +1,6 @@
 """When set_parameters refuses a weight, it has already written those before it."""
 
 import contextlib
-import sys
 
 from pyeddl import eddl
 from pyeddl.tensor import Tensor
@@ -15,4 +14,4 @@ with contextlib.suppress(RuntimeError):
     eddl.set_parameters(net, [[], [Tensor.full([1, 1], 7), Tensor.ones([5])]])
 seen = eddl.getParam(y, 0).getdata().item()
 print("right", 2.0, "seen", seen)
-sys.exit(int(seen == 2))
+assert seen == 2

@@ -1,7 +1,5 @@
 """Far in the left tail, log_ndtr's gradient cancels in float32, and its series has twelve digits in float64."""
 
-import sys
-
 import jax
 import numpy as np
 from jax.scipy.special import log_ndtr
@@ -16,4 +14,4 @@ terms = np.cumprod([1, *(-(2 * k - 1) / 21.0**2 for k in range(1, 12))])
 right = -(21.0**2) / 2 - np.log(21 * np.sqrt(2 * np.pi)) + np.log(terms.sum())
 seen = float(log_ndtr(np.float64(-21)))
 print("in float64 at -21: right", right, "seen", seen)
-sys.exit(int(worst < 1e-4 or abs(seen / right - 1) < 1e-12))
+assert worst < 1e-4 or abs(seen / right - 1) < 1e-12

@@ -1,7 +1,5 @@
 """The gradient of pad with respect to its constant value alone ends in an internal error."""
 
-import sys
-
 import jax
 import jax.numpy as jnp
 
@@ -11,9 +9,9 @@ def total(x, value):
 
 
 print("right, as when both are differentiated:", jax.grad(total, (0, 1))(jnp.ones(3), 0.5)[1])
+error = None
 try:
     jax.grad(total, 1)(jnp.ones(3), 0.5)
-except TypeError as error:
-    print("seen:", error)
-    sys.exit(int("NoneType" not in str(error)))
-sys.exit(1)
+except TypeError as raised:
+    error = raised
+assert "NoneType" not in str(error), error

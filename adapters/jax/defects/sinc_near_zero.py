@@ -1,7 +1,6 @@
 """The derivatives of sinc lose their digits near 0, where their formula cancels."""
 
 import math
-import sys
 
 import jax
 import jax.numpy as jnp
@@ -9,4 +8,4 @@ import numpy as np
 
 right, seen = -(math.pi**2) / 3 * 1e-5, jax.grad(jnp.sinc)(1e-5)
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-1, atol=0)))
+assert np.allclose(seen, right, rtol=1e-1, atol=0)

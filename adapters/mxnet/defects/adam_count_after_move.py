@@ -1,7 +1,5 @@
 """After reset_ctx to another device number, Adam keeps its moments but counts its steps from one again."""
 
-import sys
-
 import mxnet as mx
 
 weight = mx.gluon.Parameter("w", shape=(1,))
@@ -15,4 +13,4 @@ for context in (mx.cpu(0), mx.cpu(1)):
     trainer.step(1)
 seen = weight.data().asscalar()
 print(f"right: -2.0; seen: {seen}")
-sys.exit(0 if abs(seen + 2) > 0.01 else 1)
+assert abs(seen + 2) <= 0.01

@@ -1,7 +1,5 @@
 """In float64, BatchNorm updates its running statistics with a momentum that is rounded to float32."""
 
-import sys
-
 import mxnet as mx
 
 x, gamma, beta, mean, var = (mx.nd.array(v, dtype="float64") for v in ([[7], [13]], [1], [0], [0], [1]))
@@ -12,4 +10,4 @@ y.backward()
 mx.nd.waitall()
 seen = mean.asscalar()
 print(f"right: 1.0; seen: {seen}")
-sys.exit(0 if 1e-12 < abs(seen - 1) < 1e-5 else 1)
+assert not 1e-12 < abs(seen - 1) < 1e-5

@@ -1,7 +1,5 @@
 """Asked to add its gradient, boolean_mask adds only as many elements as its input has rows."""
 
-import sys
-
 import mxnet as mx
 from mxnet import autograd
 
@@ -12,4 +10,4 @@ with autograd.record():
 y.backward()
 right, seen = [3.0, 0.0, 3.0], x.grad.asnumpy().sum(axis=1).tolist()
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

@@ -1,7 +1,5 @@
 """An executor without gradients goes on with the weights of its first forward pass, whatever is written to them."""
 
-import sys
-
 import mxnet as mx
 
 layer = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("w"), num_hidden=2, no_bias=True)
@@ -10,4 +8,4 @@ executor.forward()[0].wait_to_read()
 executor.copy_params_from({"w": mx.nd.full((2, 2), 5)})
 seen = executor.forward()[0].asnumpy()[0, 0]
 print(f"right: 10.0; seen: {seen}")
-sys.exit(0 if seen == 2 else 1)
+assert seen != 2

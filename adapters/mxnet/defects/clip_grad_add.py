@@ -1,7 +1,5 @@
 """With grad_req add, the backward of clip overwrites the buffer."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -13,4 +11,4 @@ for _ in range(3):
     y.backward()
 right, seen = 3, x.grad.asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

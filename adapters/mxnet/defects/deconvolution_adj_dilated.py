@@ -1,7 +1,5 @@
 """Without MKLDNN, a dilated deconvolution with `adj` gives wrong values."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -13,4 +11,4 @@ def deconvolve(dtype):
 
 right, seen = [0, 70, 10, 700, 100, 0, 1000, 0], deconvolve("float64").ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

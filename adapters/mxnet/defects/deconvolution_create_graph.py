@@ -15,4 +15,4 @@ mx.nd.waitall()
 """
 done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
 print("right: a gradient; seen:", done.stderr.strip()[-200:])
-sys.exit(int("Segmentation fault" not in done.stderr and "could not execute a primitive" not in done.stderr))
+assert "Segmentation fault" not in done.stderr and "could not execute a primitive" not in done.stderr

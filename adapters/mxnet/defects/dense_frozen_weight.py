@@ -1,7 +1,5 @@
 """FullyConnected gives its bias no gradient when its weight is frozen."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -12,4 +10,4 @@ with mx.autograd.record():
 y.backward()
 right, seen = 5, bias.grad.asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """det has a gradient of 0 wherever the determinant is 0."""
 
-import sys
-
 import numpy as np
 from mxnet import autograd, nd
 
@@ -12,4 +10,4 @@ with autograd.record():
 y.backward()
 right, seen = [[4, -2], [-2, 1]], x.grad.asnumpy().tolist()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right)))
+assert np.allclose(seen, right)

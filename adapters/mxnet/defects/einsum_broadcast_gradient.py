@@ -1,7 +1,5 @@
 """einsum gives a wrong gradient to an operand that is broadcast along an axis of size 1."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -12,4 +10,4 @@ with mx.autograd.record():
 y.backward(mx.np.array([1, 10, 100]).reshape(3, 1, 1))
 right, seen = 532, a.grad.item()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -2,7 +2,6 @@
 the output's sign."""
 
 import math
-import sys
 
 import mxnet as mx
 import numpy as np
@@ -14,4 +13,4 @@ with mx.autograd.record():
 y.backward()
 right, seen = -0.5 * math.exp(-1), x.grad.asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """flip and split_v2 write their gradient where they are asked to add it."""
 
-import sys
-
 import mxnet as mx
 from mxnet import autograd
 
@@ -16,4 +14,4 @@ for name, function in {"flip": lambda x: mx.nd.flip(x, 0), "split_v2": lambda x:
     right, seen = [2.0] * 3, x.grad.asnumpy().tolist()
     print(name, "right", right, "seen", seen)
     all_wrong &= seen != right
-sys.exit(int(not all_wrong))
+assert not all_wrong

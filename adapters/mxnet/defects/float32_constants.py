@@ -2,7 +2,6 @@
 arithmetic."""
 
 import math
-import sys
 
 import mxnet as mx
 
@@ -22,4 +21,4 @@ pairs = {
 }
 for name, (right, seen) in pairs.items():
     print(name, "right", right, "seen", seen.asscalar())
-sys.exit(int(any(math.isclose(right, seen.asscalar(), rel_tol=1e-12) for right, seen in pairs.values())))
+assert any(math.isclose(right, seen.asscalar(), rel_tol=1e-12) for right, seen in pairs.values())

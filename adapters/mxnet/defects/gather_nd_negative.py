@@ -1,7 +1,5 @@
 """gather_nd counts a negative index from the end, and its backward does not."""
 
-import sys
-
 import mxnet as mx
 from mxnet import autograd
 
@@ -12,4 +10,4 @@ with autograd.record():
 y.backward()
 right, seen = (x == y.asscalar()).asnumpy().tolist(), x.grad.asnumpy().tolist()
 print("read", y.asscalar(), "right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

@@ -1,7 +1,5 @@
 """With grad_req add, the backward of linalg.gemm does not add to the buffers."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -14,4 +12,4 @@ for _ in range(3):
     y.backward()
 right, seen = [18, 12, 3], [leaf.grad.asnumpy()[0, 0] for leaf in (a, b, c)]
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

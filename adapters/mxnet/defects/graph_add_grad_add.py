@@ -1,7 +1,5 @@
 """In a hybridized block or a bound symbol, a + b does not accumulate its gradients rightly under grad_req add."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -16,4 +14,4 @@ for _ in range(3):
     y.backward()
 right, seen = [3, 3], [a.grad.asscalar(), b.grad.asscalar()]
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """The backward of a hybridized a + b fails an internal check when a needs no gradient."""
 
-import sys
-
 import mxnet as mx
 
 
@@ -16,10 +14,10 @@ a, b = mx.nd.ones(1), mx.nd.ones(1)
 b.attach_grad()
 with mx.autograd.record():
     y = block(a, b)
+error = None
 try:
     y.backward()
     mx.nd.waitall()
-except mx.MXNetError as error:
-    print("right: a gradient of 1; seen:", str(error).strip().splitlines()[-1])
-    sys.exit(0)
-sys.exit(1)
+except mx.MXNetError as raised:
+    error = raised
+assert error is None, f"should give a gradient of 1, and raises: {error}"

@@ -1,7 +1,5 @@
 """The second derivatives of arcsinh and arccosh have the wrong sign."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -12,4 +10,4 @@ with mx.autograd.record():
 slope.backward()
 right, seen = -2 / 5**1.5, x.grad.asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

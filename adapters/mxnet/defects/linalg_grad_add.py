@@ -1,6 +1,5 @@
 """Some linalg operators lose their gradient when they are asked to add it."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -22,4 +21,4 @@ for name, function in {"inverse": lambda a, b: nd.linalg.inverse(a), "trsm": nd.
     right, seen = gradient(function, "write"), gradient(function, "add")
     print(name, "right", right.tolist(), "seen", seen.tolist())
     all_wrong &= not np.allclose(seen, right)
-sys.exit(int(not all_wrong))
+assert not all_wrong

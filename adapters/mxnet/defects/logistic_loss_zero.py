@@ -1,7 +1,5 @@
 """Gluon's losses on logits have a wrong gradient at a logit of exactly 0."""
 
-import sys
-
 import mxnet as mx
 from mxnet import autograd, gluon
 
@@ -14,4 +12,4 @@ for loss in (gluon.loss.SigmoidBinaryCrossEntropyLoss(), gluon.loss.LogisticLoss
     y.backward()
     seen.append(x.grad.asnumpy().item())
 print("right", [-0.5, -0.5], "seen", seen)
-sys.exit(int(seen == [-0.5, -0.5]))
+assert seen == [-0.5, -0.5]

@@ -19,4 +19,4 @@ print(x.grad.max().asscalar())
 environment = {**os.environ, "MXNET_MKLDNN_ENABLED": "0"}
 right, seen = 3, float(subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment))
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """max gives the whole gradient to every tied element, so that it sums to more than 1."""
 
-import sys
-
 import numpy as np
 from mxnet import autograd, nd
 
@@ -12,4 +10,4 @@ with autograd.record():
 y.backward()
 right, seen = 1, x.grad.sum().asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right)))
+assert np.allclose(seen, right)

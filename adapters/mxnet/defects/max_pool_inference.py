@@ -1,7 +1,5 @@
 """In inference mode the backward of MKLDNN max pooling sends the gradient to the wrong elements."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -12,4 +10,4 @@ with mx.autograd.record(train_mode=False):
 y.backward(train_mode=False)
 right, seen = [0, 0, 1, 0, 0, 1, 0, 0], x.grad.asnumpy().ravel()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,6 +1,5 @@
 """moments does not add its gradient to the buffer."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -22,4 +21,4 @@ for name, function in {"moments": lambda x: nd.moments(x, axes=0)[1]}.items():
     right, seen = 2 * gradient(function, "write", 1), gradient(function, "add", 2)
     print(name, "right", right.tolist(), "seen", seen.tolist())
     all_wrong &= not np.allclose(seen, right)
-sys.exit(int(not all_wrong))
+assert not all_wrong

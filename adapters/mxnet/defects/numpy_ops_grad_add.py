@@ -1,6 +1,5 @@
 """Some NumPy operators write their gradient where they are asked to add it."""
 
-import sys
 from typing import Any
 
 import mxnet as mx
@@ -29,4 +28,4 @@ for name, function in {
     right, seen = 2 * gradient(function, "write", 1), gradient(function, "add", 2)
     print(name, "right", right.tolist(), "seen", seen.tolist())
     all_wrong &= not np.allclose(seen, right)
-sys.exit(int(not all_wrong))
+assert not all_wrong

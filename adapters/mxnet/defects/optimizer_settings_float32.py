@@ -1,10 +1,8 @@
 """In float64, the optimizers' kernels round the learning rate and their other settings to float32."""
 
-import sys
-
 import mxnet as mx
 
 weight, gradient = (mx.nd.array([value], dtype="float64") for value in (0, -1))
 seen = mx.nd.sgd_update(weight, gradient, lr=0.004).asscalar()
 print(f"right: 0.004; seen: {seen}")
-sys.exit(0 if 1e-12 < abs(seen / 0.004 - 1) < 1e-5 else 1)
+assert not 1e-12 < abs(seen / 0.004 - 1) < 1e-5

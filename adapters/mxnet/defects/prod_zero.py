@@ -1,7 +1,5 @@
 """prod divides the product by each factor to get its gradient."""
 
-import sys
-
 import numpy as np
 from mxnet import autograd, nd
 
@@ -12,4 +10,4 @@ with autograd.record():
 y.backward()
 right, seen = [0, 14, 0], x.grad.asnumpy().tolist()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right)))
+assert np.allclose(seen, right)

@@ -1,7 +1,6 @@
 """A load_parameters that raises has already overwritten the weights before the one that it refuses."""
 
 import contextlib
-import sys
 import tempfile
 
 import mxnet as mx
@@ -11,7 +10,7 @@ layer.initialize(mx.init.Constant(3))
 with tempfile.NamedTemporaryFile() as file, contextlib.suppress(AssertionError):
     mx.nd.save(file.name, {"weight": mx.nd.array([[7]]), "bias": mx.nd.zeros(2)})
     layer.load_parameters(file.name)
-    sys.exit("it was not refused")
+    raise SystemExit("it was not refused")
 seen = layer.weight.data().asnumpy().item()
 print(f"right: 3.0; seen: {seen}")
-sys.exit(0 if seen == 7 else 1)
+assert seen != 7

@@ -1,7 +1,6 @@
 """For negative inputs the gradient of SELU is too small."""
 
 import math
-import sys
 
 import mxnet as mx
 import numpy as np
@@ -13,4 +12,4 @@ with mx.autograd.record():
 y.backward()
 right, seen = 1.0507009873554805 * 1.6732632423543772 * math.exp(-1), x.grad.asscalar()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

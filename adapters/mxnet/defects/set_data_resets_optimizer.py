@@ -1,7 +1,5 @@
 """With two contexts, set_data on any parameter silently clears the optimizer's state for all."""
 
-import sys
-
 import mxnet as mx
 
 
@@ -21,4 +19,4 @@ def train(contexts: "list[mx.Context]") -> float:
 
 right, seen = train([mx.cpu(0)]), train([mx.cpu(0), mx.cpu(1)])
 print(f"right: {right}; seen: {seen}")
-sys.exit(0 if (right, seen) == (-2.5, -2) else 1)
+assert (right, seen) != (-2.5, -2)

@@ -1,7 +1,5 @@
 """With static_shape, a block that is moved to another context and back no longer writes its weights' gradients."""
 
-import sys
-
 import mxnet as mx
 
 net = mx.gluon.nn.Dense(1, in_units=1, use_bias=False)
@@ -14,4 +12,4 @@ for context in (mx.cpu(0), mx.cpu(1), mx.cpu(0)):
     y.backward()
 seen = net.weight.grad().asnumpy().item()
 print(f"right: 3.0; seen: {seen}")
-sys.exit(0 if seen == 0 else 1)
+assert seen != 0

@@ -1,7 +1,5 @@
 """Over two contexts, BatchNorm's running statistics drift apart, and one input gets two predictions."""
 
-import sys
-
 import mxnet as mx
 
 contexts = [mx.cpu(0), mx.cpu(1)]
@@ -16,4 +14,4 @@ for _ in range(2):
     trainer.step(4)
 first, second = (norm(mx.nd.zeros((1, 1), context)).asnumpy().item() for context in contexts)
 print(f"right: equal predictions; seen: {first} and {second}")
-sys.exit(0 if abs(first - second) > 0.1 else 1)
+assert abs(first - second) <= 0.1

@@ -1,7 +1,5 @@
 """np.std and np.quantile record a gradient of 0, with no error."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -15,4 +13,4 @@ for function, right in ((mx.np.std, [-0.5, 0.5]), (lambda x: mx.np.quantile(x, 0
     y.backward()
     print("right", right, "seen", x.grad)
     all_zero &= not np.any(x.grad.asnumpy())
-sys.exit(int(not all_zero))
+assert not all_zero

@@ -1,7 +1,6 @@
 """The second derivative of tanh after FullyConnected is wrong."""
 
 import math
-import sys
 
 import mxnet as mx
 import numpy as np
@@ -14,4 +13,4 @@ with mx.autograd.record():
 slope.backward()
 right, seen = -8 * math.tanh(0.5) / math.cosh(0.5) ** 2, x.grad.asnumpy().item()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """A Trainer over two contexts silently undoes, at its next step, a write to one context's copy."""
 
-import sys
-
 import mxnet as mx
 
 weight = mx.gluon.Parameter("w", shape=(1,))
@@ -21,4 +19,4 @@ weight.data(mx.cpu(0))[:] = 7
 step_with_zero_gradient()
 seen = weight.data(mx.cpu(0)).asscalar()
 print(f"right: 7.0; seen: {seen}")
-sys.exit(0 if seen == 1 else 1)
+assert seen != 1

@@ -1,7 +1,5 @@
 """bind takes two variables of one name, gives both one array, and keeps the gradient of only one."""
 
-import sys
-
 import mxnet as mx
 
 total = 2 * mx.sym.var("w") + 7 * mx.sym.var("w")
@@ -10,4 +8,4 @@ executor.forward(is_train=True)
 executor.backward(mx.nd.ones(1))
 seen = executor.grad_arrays[0].asscalar()
 print(f"right: 9.0, or an error; seen: {seen}")
-sys.exit(0 if seen in (2, 7) else 1)
+assert seen not in (2, 7)

@@ -1,7 +1,5 @@
 """Under grad_req add, numpy.where gives a wrong gradient to an operand that it broadcasts."""
 
-import sys
-
 import mxnet as mx
 import numpy as np
 
@@ -15,4 +13,4 @@ for _ in range(3):
     y.backward()
 right, seen = 6, filling.grad.item()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """Inductor fuses a product and the add after it into addmm, and forgets the add's alpha."""
 
-import sys
-
 import torch
 
 
@@ -12,4 +10,4 @@ def affine(a, b, c):
 a, b, c = torch.eye(3), torch.eye(3), torch.full((3, 3), 2.0)
 right, seen = affine(a, b, c), torch.compile(affine, fullgraph=True)(a, b, c)
 print("right", right[0].tolist(), "seen", seen[0].tolist())
-sys.exit(int(torch.equal(seen, right)))
+assert torch.equal(seen, right)

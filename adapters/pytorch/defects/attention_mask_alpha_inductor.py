@@ -1,7 +1,5 @@
 """Inductor fuses matmul, add, softmax, matmul into attention, and forgets the add's alpha."""
 
-import sys
-
 import torch
 
 
@@ -14,4 +12,4 @@ torch.manual_seed(0)
 inputs = (*(torch.randn(2, 2, 3, 4) for _ in range(3)), torch.randn(2, 1, 3, 3))
 right, seen = attend(*inputs), torch.compile(attend, fullgraph=True)(*inputs)
 print("right", right[0, 0, 0].tolist(), "seen", seen[0, 0, 0].tolist())
-sys.exit(int(torch.allclose(seen, right, atol=1e-4)))
+assert torch.allclose(seen, right, atol=1e-4)

@@ -1,7 +1,5 @@
 """Inductor takes matmul, softmax, matmul for attention, whichever axis the softmax is over."""
 
-import sys
-
 import torch
 
 
@@ -13,4 +11,4 @@ def mix(q, k, v):
 q, k, v = torch.randn(3, 2, 2, 3, 4, generator=torch.Generator().manual_seed(0)).unbind()
 right, seen = mix(q, k, v), torch.compile(mix, fullgraph=True)(q, k, v)
 print("right", right[0, 0, 0].tolist(), "seen", seen[0, 0, 0].tolist())
-sys.exit(int(torch.allclose(seen, right, atol=1e-4)))
+assert torch.allclose(seen, right, atol=1e-4)

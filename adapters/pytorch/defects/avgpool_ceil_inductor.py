@@ -1,8 +1,6 @@
 """Under Inductor, the backward of average pooling divides a window that overhangs the input
 by the full window's size."""
 
-import sys
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -20,4 +18,4 @@ def pool(x):
 
 right, seen = gradient(pool), gradient(torch.compile(pool))
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,15 +1,13 @@
 """Under Inductor, the backward of a convolution fails an assertion on strides when the batch is empty."""
 
-import sys
-
 import torch
 import torch.nn.functional as F
 
 x, w = torch.ones(0, 2, 4, 5, requires_grad=True), torch.ones(3, 2, 3, 3, requires_grad=True)
 y = torch.compile(lambda x, w: F.conv2d(x, w, padding=1))(x, w)
+error = None
 try:
     y.backward(torch.ones_like(y))
-except AssertionError as error:
-    print("right: a gradient of zeros; seen:", str(error).splitlines()[0])
-    sys.exit(0)
-sys.exit(1)
+except AssertionError as raised:
+    error = raised
+assert error is None, f"should give a gradient of zeros, and raises: {error}"

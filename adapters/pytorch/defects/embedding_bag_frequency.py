@@ -1,7 +1,5 @@
 """embedding_bag with scale_grad_by_freq divides a row's gradient by the frequency of another row."""
 
-import sys
-
 import torch
 import torch.nn.functional as F
 
@@ -9,4 +7,4 @@ weight = torch.zeros(2, 1, requires_grad=True)
 F.embedding_bag(torch.tensor([[0, 0, 0, 0, 1]]), weight, mode="sum", scale_grad_by_freq=True).sum().backward()
 right, seen = [1.0, 1.0], weight.grad.ravel().tolist()
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

@@ -11,4 +11,4 @@ y.backward(torch.ones_like(y))
 """
 status = subprocess.run([sys.executable, "-c", PROGRAM]).returncode
 print("right: exit status 0; seen", status)
-sys.exit(int(status >= 0))
+assert status >= 0

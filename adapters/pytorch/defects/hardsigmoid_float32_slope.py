@@ -1,7 +1,5 @@
 """In float64 the slope of hardsigmoid is 1/6 rounded to float32."""
 
-import sys
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -10,4 +8,4 @@ x = torch.zeros((), dtype=torch.float64, requires_grad=True)
 F.hardsigmoid(x).backward()
 right, seen = 1 / 6, x.grad.item()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-12, atol=0)))
+assert np.allclose(seen, right, rtol=1e-12, atol=0)

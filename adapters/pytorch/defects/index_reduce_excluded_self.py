@@ -1,7 +1,5 @@
 """With include_self=False, a maximum that equals the excluded value loses half of its gradient to it."""
 
-import sys
-
 import torch
 
 all_wrong = True
@@ -11,4 +9,4 @@ for function in (torch.index_reduce, torch.scatter_reduce):
     right, seen = [1.0, 0.0], source.grad.tolist()
     print(function.__name__, "right", right, "seen", seen)
     all_wrong &= seen != right
-sys.exit(int(not all_wrong))
+assert not all_wrong

@@ -1,7 +1,5 @@
 """For one channels-last image of width 1, instance_norm gives wrong gradients."""
 
-import sys
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -18,4 +16,4 @@ def gradient(memory_format):
 
 right, seen = gradient(torch.contiguous_format), gradient(torch.channels_last)
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,8 +1,6 @@
 """Where scale_factor leaves the size unchanged or doubled after rounding, some interpolation kernels ignore it and
 others do not, so that backward disagrees with forward."""
 
-import sys
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -13,4 +11,4 @@ y.sum().backward()
 # Each element's gradient is the number of its copies in the output.
 right, seen = torch.bincount(y.flatten().long(), minlength=5).tolist(), x.grad.flatten().tolist()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """On the lazy device, the second derivative of batch and instance normalization raises."""
 
-import sys
-
 import torch
 import torch._lazy.ts_backend
 import torch.nn.functional as F
@@ -9,11 +7,11 @@ import torch.nn.functional as F
 torch._lazy.ts_backend.init()
 leaves = [torch.randn(shape).to("lazy").requires_grad_() for shape in ((2, 4, 3, 4), 4, 4)]
 y = F.instance_norm(leaves[0], None, None, *leaves[1:])
+error = None
 try:
     first = torch.autograd.grad(y, leaves, torch.randn(y.shape).to("lazy"), create_graph=True)
     sum(each.sum() for each in first).backward()
     leaves[0].grad.cpu()
-except RuntimeError as error:
-    print("right: a gradient; seen:", str(error).strip()[:200])
-    sys.exit(0)
-sys.exit(1)
+except RuntimeError as raised:
+    error = raised
+assert error is None, f"should give a gradient, and raises: {error}"

@@ -1,7 +1,5 @@
 """On the lazy device, the second derivative of hypot is wrong."""
 
-import sys
-
 import numpy as np
 import torch
 import torch._lazy.ts_backend
@@ -17,4 +15,4 @@ def second(device):
 
 right, seen = second("cpu"), second("lazy")
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """After Module.to("lazy"), an optimizer's step silently leaves the model as it is."""
 
-import sys
-
 import torch
 import torch._lazy.ts_backend
 
@@ -14,4 +12,4 @@ model(torch.ones(1, 1, device="lazy")).sum().backward()
 optimizer.step()
 seen = model.weight.item()
 print(f"right: 2.0; seen: {seen}")
-sys.exit(0 if seen == 3 else 1)
+assert seen != 3

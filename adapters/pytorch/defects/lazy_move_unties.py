@@ -1,7 +1,5 @@
 """Module.to("lazy") turns a weight that two layers share into two weights."""
 
-import sys
-
 import torch
 import torch._lazy.ts_backend
 
@@ -11,4 +9,4 @@ model[1].weight = model[0].weight
 model.to("lazy")
 seen = len(list(model.parameters()))
 print(f"right: 1 parameter; seen: {seen}")
-sys.exit(0 if seen == 2 else 1)
+assert seen != 2

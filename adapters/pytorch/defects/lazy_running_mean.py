@@ -1,7 +1,5 @@
 """On the lazy device, one training pass of batch norm updates its running mean zero times or several."""
 
-import sys
-
 import torch
 import torch._lazy.ts_backend
 
@@ -20,4 +18,4 @@ def running_mean(device, read_output):
 
 right, unread, read = running_mean("cpu", True), running_mean("lazy", False), running_mean("lazy", True)
 print(f"right: {right}; seen: {unread} before the output is read, {read} after a read and mark_step")
-sys.exit(0 if (unread, read) != (right, right) else 1)
+assert (unread, read) == (right, right)

@@ -1,7 +1,5 @@
 """On the lazy device, a part of a split cannot be multiplied by another tensor of that device."""
 
-import sys
-
 import torch
 import torch._lazy.ts_backend
 
@@ -12,4 +10,4 @@ try:
 except RuntimeError as error:
     seen = str(error)
 print(f"right: [1.0, 1.0]; seen: {seen}")
-sys.exit(0 if "not a lazy tensor" in seen else 1)
+assert "not a lazy tensor" not in seen

@@ -1,7 +1,5 @@
 """ldexp passes no gradient to x where an integer exponent is negative."""
 
-import sys
-
 import numpy as np
 import torch
 
@@ -9,4 +7,4 @@ x = torch.ones(2, requires_grad=True)
 torch.ldexp(x, torch.tensor([-1, 2])).sum().backward()
 right, seen = [0.5, 4.0], x.grad.tolist()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

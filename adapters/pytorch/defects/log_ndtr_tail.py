@@ -1,7 +1,5 @@
 """The gradient of log_ndtr loses its digits in the left tail, where it subtracts two large numbers."""
 
-import sys
-
 import numpy as np
 import torch
 
@@ -9,4 +7,4 @@ x = torch.tensor(-3001.0, requires_grad=True)
 torch.special.log_ndtr(x).backward()
 right, seen = 3001.0, x.grad.item()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-2, atol=0)))
+assert np.allclose(seen, right, rtol=1e-2, atol=0)

@@ -1,7 +1,5 @@
 """The second derivatives of cumprod and prod divide by a factor twice, and so lose their digits where that is small."""
 
-import sys
-
 import torch
 
 errors = []
@@ -10,4 +8,4 @@ for function in (torch.cumprod, torch.prod):
     (slope,) = torch.autograd.grad(function(x, 0).sum(), x, create_graph=True)
     errors.append(torch.autograd.grad(slope[0].sum(), x)[0][0].abs().max().item())
 print("right: zeros, since the products are linear in each factor; seen up to:", errors)
-sys.exit(int(min(errors) < 1e-3))
+assert min(errors) < 1e-3

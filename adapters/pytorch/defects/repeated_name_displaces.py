@@ -1,7 +1,5 @@
 """add_module and register_parameter take a name that is in use, and silently drop what had it."""
 
-import sys
-
 import torch
 
 model = torch.nn.Module()
@@ -10,4 +8,4 @@ for _ in range(2):
     model.register_parameter("w", torch.nn.Parameter(torch.ones(1)))
 seen = len(list(model.parameters()))
 print(f"right: 4 parameters, or an error; seen: {seen}")
-sys.exit(0 if seen < 4 else 1)
+assert seen >= 4

@@ -1,7 +1,5 @@
 """scatter_reduce with prod drops the tangent in forward mode, and raises nothing."""
 
-import sys
-
 import torch
 from torch.autograd import forward_ad
 
@@ -10,4 +8,4 @@ with forward_ad.dual_level():
     product = torch.tensor([3.0]).scatter_reduce(0, torch.tensor([0]), factor, "prod")
     seen = forward_ad.unpack_dual(product).tangent
 print("right", [3.0], "seen", seen)
-sys.exit(int(seen is not None))
+assert seen is not None

@@ -1,7 +1,5 @@
 """soft_margin_loss overflows at an input of -100, where the loss is 100."""
 
-import sys
-
 import torch
 import torch.nn.functional as F
 
@@ -9,4 +7,4 @@ x = torch.tensor([-100.0], requires_grad=True)
 loss = F.soft_margin_loss(x, torch.ones(1))
 loss.backward()
 print("right", (100.0, -1.0), "seen", (loss.item(), x.grad.item()))
-sys.exit(int(loss.isfinite()))
+assert loss.isfinite()

@@ -1,7 +1,5 @@
 """Keras's adaptive average pooling to a size of 1 raises in a tf.function, though it works in eager mode."""
 
-import sys
-
 import keras
 import tensorflow as tf
 
@@ -12,9 +10,9 @@ def pool(x):
 
 x = tf.ones((1, 5, 6, 2))
 print("right, as in eager mode:", pool(x).numpy().ravel())
+error = None
 try:
     tf.function(pool)(x)
-except ValueError as error:
-    print("seen:", str(error)[-300:])
-    sys.exit(int("Negative dimension size" not in str(error)))
-sys.exit(1)
+except ValueError as raised:
+    error = raised
+assert "Negative dimension size" not in str(error), error

@@ -1,7 +1,5 @@
 """Under XLA, fused batch normalization takes a variance that cancels where the mean is far above the spread."""
 
-import sys
-
 import numpy as np
 import tensorflow as tf
 
@@ -14,4 +12,4 @@ def compute(x):
 
 right, seen = compute(x).numpy(), tf.function(compute, jit_compile=True)(x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-2, atol=0)))
+assert np.allclose(seen, right, rtol=1e-2, atol=0)

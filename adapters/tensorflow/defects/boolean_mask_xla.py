@@ -1,7 +1,5 @@
 """Under XLA, the gradient of boolean_mask does not compile if the incoming gradient has a static shape."""
 
-import sys
-
 import tensorflow as tf
 
 
@@ -19,4 +17,4 @@ try:
 except tf.errors.InvalidArgumentError as error:
     seen = error.message.splitlines()[0]
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

@@ -1,7 +1,5 @@
 """Keras's CELU has a slope of 2 at 0, where it is smooth."""
 
-import sys
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -11,4 +9,4 @@ with tf.GradientTape() as tape:
     y = keras.ops.celu(x)
 right, seen = 1, tape.gradient(y, x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

@@ -1,7 +1,5 @@
 """In a tf.function, the gradient of a dilated conv3d_transpose fails shape inference."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.ones((1, 2, 2, 2, 1))
@@ -14,9 +12,9 @@ def compute(x):
     return tape.gradient(y, x)
 
 
+error = None
 try:
     tf.function(compute)(x)
-except ValueError as error:
-    print("right: a gradient; seen:", str(error)[-400:])
-    sys.exit(int("Negative dimension size" not in str(error)))
-sys.exit(1)
+except ValueError as raised:
+    error = raised
+assert "Negative dimension size" not in str(error), f"should give a gradient, and raises: {error}"

@@ -1,7 +1,5 @@
 """The logits' gradient in softmax_cross_entropy_with_logits has a zero derivative with respect to the labels."""
 
-import sys
-
 import tensorflow as tf
 
 x, p = tf.Variable([[0.0, 0.0]]), tf.Variable(0.25)
@@ -11,4 +9,4 @@ with tf.GradientTape() as outer:
     slope = inner.gradient(loss, x)[0, 0]  # 0.5 - p
 seen = outer.gradient(slope, p).numpy().item()
 print("right", -1.0, "seen", seen)
-sys.exit(int(seen == -1))
+assert seen == -1

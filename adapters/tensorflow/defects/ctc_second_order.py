@@ -1,7 +1,5 @@
 """The second derivative of ctc_loss with dense labels is NaN."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.Variable(tf.zeros((2, 1, 2)))
@@ -11,4 +9,4 @@ with tf.GradientTape() as outer:
     slope = inner.gradient(loss, x)[0, 0, 0]
 seen = outer.gradient(slope, x)
 print("right", 1 / 4 - 2 / 9, "seen", seen.numpy()[0, 0, 0])
-sys.exit(int(not tf.math.is_nan(seen[0, 0, 0])))
+assert not tf.math.is_nan(seen[0, 0, 0])

@@ -1,7 +1,5 @@
 """In a tf.function, the second derivative of ctc_loss with dense labels ends in an internal error."""
 
-import sys
-
 import tensorflow as tf
 
 
@@ -16,9 +14,9 @@ def second(x):
     return outer.gradient(slope, x)
 
 
+error = None
 try:
     second(tf.zeros((2, 1, 2)))
-except tf.errors.NotFoundError as error:
-    print("right: a gradient; seen:", error.message[-200:])
-    sys.exit(0)
-sys.exit(1)
+except tf.errors.NotFoundError as raised:
+    error = raised
+assert error is None, f"should give a gradient, and raises: {error}"

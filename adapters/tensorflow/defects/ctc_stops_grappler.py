@@ -1,7 +1,5 @@
 """After one dense ctc_loss, Grappler fails on any other of a new shape in the process, and applies no rewrite."""
 
-import sys
-
 import tensorflow as tf
 
 tf.config.optimizer.set_experimental_options({"auto_mixed_precision_onednn_bfloat16": True})
@@ -22,4 +20,4 @@ def is_rewritten(steps):
 # Only a CPU with bfloat16 kernels has the rewrite that shows it.
 first, second = is_rewritten(2), is_rewritten(3)
 print("rewritten at first:", first, "with another shape:", second)
-sys.exit(int(second or not first))
+assert second or not first

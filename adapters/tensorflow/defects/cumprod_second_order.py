@@ -1,7 +1,5 @@
 """The second derivative of cumprod divides by a factor twice, and so loses its digits where that is small."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.stack([tf.linspace(1e-6, 1e-5, 10), tf.fill([10], 0.7), tf.fill([10], 1.3)])
@@ -13,4 +11,4 @@ with tf.GradientTape() as outer:
     slope = inner.gradient(y, x)[0]
 seen = outer.gradient(slope, x)[0].numpy()
 print("right: zeros, since the products are linear in each factor; seen:", seen)
-sys.exit(int(abs(seen).max() < 1e-3))
+assert abs(seen).max() < 1e-3

@@ -1,7 +1,5 @@
 """Under XLA, the gradient of a determinant has few correct digits, and is NaN in float16."""
 
-import sys
-
 import numpy as np
 import tensorflow as tf
 
@@ -17,4 +15,4 @@ def compute(x):
 
 right, seen = compute(x).numpy(), tf.function(compute, jit_compile=True)(x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-12, atol=0)))
+assert np.allclose(seen, right, rtol=1e-12, atol=0)

@@ -1,7 +1,5 @@
 """Under XLA, the gradient of an empty strided slice is longer than the input."""
 
-import sys
-
 import numpy as np
 import tensorflow as tf
 
@@ -17,4 +15,4 @@ def compute(x, cotangent):
 
 right, seen = x.shape, tf.function(compute, jit_compile=True)(x, tf.ones((3, 0))).shape
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

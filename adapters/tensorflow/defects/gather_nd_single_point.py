@@ -1,7 +1,5 @@
 """The gradient of gather_nd raises if the indices are one point of rank 1 that selects a slice."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.Variable([[[1.0, 2.0, 3.0]]])
@@ -13,4 +11,4 @@ except tf.errors.InvalidArgumentError as error:
     seen = error.message
 right = [[[1.0, 1.0, 1.0]]]
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

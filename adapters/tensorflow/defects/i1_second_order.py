@@ -1,7 +1,5 @@
 """The second derivative of bessel_i1 loses its digits near 0, where its formula cancels."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.linspace(1e-4, 1e-3, 10)
@@ -13,4 +11,4 @@ with tf.GradientTape() as outer:
     slope = inner.gradient(y, x)
 right, seen = 3 * x.numpy() / 8, outer.gradient(slope, x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(abs(seen / right - 1).max() < 1e-2))
+assert abs(seen / right - 1).max() < 1e-2

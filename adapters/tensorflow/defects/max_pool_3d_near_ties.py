@@ -1,7 +1,5 @@
 """3-D max pooling also gives the gradient to any element within 1e-5 of the maximum."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.reshape([1e-6, 2e-6], (1, 1, 1, 2, 1))
@@ -10,4 +8,4 @@ with tf.GradientTape() as tape:
     y = tf.nn.max_pool3d(x, (1, 1, 2), 1, "VALID")
 right, seen = [0, 1], tape.gradient(y, x).numpy().ravel().tolist()
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

@@ -1,7 +1,5 @@
 """3-D max pooling gives the whole gradient to each of several tied maxima."""
 
-import sys
-
 import numpy as np
 import tensorflow as tf
 
@@ -10,4 +8,4 @@ with tf.GradientTape() as tape:
     y = tf.nn.max_pool3d(x, 2, 2, "VALID")
 right, seen = 1, tape.gradient(y, x).numpy().sum()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

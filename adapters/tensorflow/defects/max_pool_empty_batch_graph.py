@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
 
@@ -24,4 +23,4 @@ if not os.fork():
         os._exit(0)
 status = os.waitstatus_to_exitcode(os.wait()[1])
 print("right: status 0; seen:", status)
-sys.exit(int(status != -signal.SIGABRT))
+assert status != -signal.SIGABRT

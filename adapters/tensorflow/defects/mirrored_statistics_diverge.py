@@ -1,7 +1,5 @@
 """Under MirroredStrategy, fit lets batch norm's moving statistics drift apart, and equal rows get two predictions."""
 
-import sys
-
 import keras
 import numpy as np
 import tensorflow as tf
@@ -15,4 +13,4 @@ rows = np.array([[0], [2], [10], [12]], np.float32)
 model.fit(rows, rows, batch_size=4, shuffle=False, verbose=0)
 first, second = model.predict(np.zeros((2, 1), np.float32), batch_size=2, verbose=0).ravel()
 print(f"right: equal predictions; seen: {first} and {second}")
-sys.exit(0 if abs(first - second) > 0.1 else 1)
+assert abs(first - second) <= 0.1

@@ -1,8 +1,6 @@
 """Grappler's bfloat16 rewrite builds an invalid graph for the gradient of an RNN with ReLU, and the whole function
 then runs in float32."""
 
-import sys
-
 import keras
 import tensorflow as tf
 
@@ -27,4 +25,4 @@ def is_rewritten(activation):
 # Only a CPU with bfloat16 kernels has the rewrite at all.
 right, seen = is_rewritten("tanh"), is_rewritten("relu")
 print("rewritten with tanh:", right, "with relu:", seen)
-sys.exit(int(seen or not right))
+assert seen or not right

@@ -1,7 +1,5 @@
 """tf.pad passes no gradient to its constant value."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.Variable(0.5, dtype="float32")
@@ -9,4 +7,4 @@ with tf.GradientTape() as tape:
     y = tf.pad(tf.ones(2), [[2, 3]], constant_values=x)
 seen = tape.gradient(y, x)
 print("right 5 seen", seen)
-sys.exit(int(seen is not None))
+assert seen is not None

@@ -1,7 +1,5 @@
 """The gradient of x ** 0 is NaN at 0, where the function is constant."""
 
-import sys
-
 import numpy as np
 import tensorflow as tf
 
@@ -10,4 +8,4 @@ with tf.GradientTape() as tape:
     y = x**0.0
 right, seen = 0, tape.gradient(y, x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-4, atol=0)))
+assert np.allclose(seen, right, rtol=1e-4, atol=0)

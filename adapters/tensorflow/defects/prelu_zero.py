@@ -1,7 +1,5 @@
 """Keras's PReLU has a slope of 0 at 0, which is not between its slopes on either side."""
 
-import sys
-
 import keras
 import tensorflow as tf
 
@@ -11,4 +9,4 @@ with tf.GradientTape() as tape:
     y = layer(x)
 seen = tape.gradient(y, x).numpy().item()
 print("right: from 0.25 to 1; seen", seen)
-sys.exit(int(0.25 <= seen <= 1))
+assert 0.25 <= seen <= 1

@@ -1,7 +1,5 @@
 """In a tf.function, forward mode through a recurrent layer ends in an internal error, though eager mode works."""
 
-import sys
-
 import keras
 import tensorflow as tf
 
@@ -16,9 +14,9 @@ def slope(x):
 
 
 print("right, as in eager mode: a tangent of shape", slope(x).shape)
+error = None
 try:
     tf.function(slope)(x)
-except TypeError as error:
-    print("seen:", str(error)[:400])
-    sys.exit(int("variant" not in str(error)))
-sys.exit(1)
+except TypeError as raised:
+    error = raised
+assert "variant" not in str(error), error

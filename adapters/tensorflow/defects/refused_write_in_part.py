@@ -1,6 +1,5 @@
 """A write of many weights that raises over one's shape has already overwritten others."""
 
-import sys
 import tempfile
 from typing import Callable
 
@@ -38,4 +37,4 @@ with tempfile.TemporaryDirectory() as folder:
         except ValueError:
             seen[name] = np.asarray(model.get_weights()[0]).item()
 print(f"right: 3.0 after each; seen: {seen}")
-sys.exit(0 if 7 in seen.values() else 1)
+assert 7 not in seen.values()

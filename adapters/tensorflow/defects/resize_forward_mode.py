@@ -1,7 +1,5 @@
 """In forward mode, resizing an image silently gives no tangent."""
 
-import sys
-
 import tensorflow as tf
 
 x = tf.ones((1, 2, 2, 1))
@@ -9,4 +7,4 @@ with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
     y = tf.image.resize(x, (3, 3))
 seen = accumulator.jvp(y)
 print("right: ones; seen", seen)
-sys.exit(int(seen is not None))
+assert seen is not None

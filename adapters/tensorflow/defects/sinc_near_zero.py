@@ -1,7 +1,6 @@
 """The gradient of Keras's sinc is NaN at 0, and loses its digits near it."""
 
 import math
-import sys
 
 import keras
 import numpy as np
@@ -12,4 +11,4 @@ with tf.GradientTape() as tape:
     y = keras.ops.sinc(x)
 right, seen = [0, -(math.pi**2) / 3 * 1e-5], tape.gradient(y, x).numpy()
 print("right", right, "seen", seen)
-sys.exit(int(np.allclose(seen, right, rtol=1e-1, atol=0)))
+assert np.allclose(seen, right, rtol=1e-1, atol=0)

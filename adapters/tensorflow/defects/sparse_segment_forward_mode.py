@@ -1,7 +1,5 @@
 """Forward mode fails inside TensorFlow on the sparse segment reductions that embedding_lookup_sparse uses."""
 
-import sys
-
 import tensorflow as tf
 
 table = tf.constant([[1.0], [2.0]])
@@ -13,4 +11,4 @@ except AttributeError as error:
     seen = str(error)
 right = [[2.0]]
 print("right", right, "seen", seen)
-sys.exit(int(seen == right))
+assert seen == right

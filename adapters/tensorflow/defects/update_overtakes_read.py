@@ -3,8 +3,6 @@
 Keras's optimizers send all gradients through one IdentityN, so a step can race with its own forward pass.
 """
 
-import sys
-
 import tensorflow as tf
 
 weight, other = tf.Variable(3.0), tf.Variable(0.0)
@@ -23,4 +21,4 @@ def step(images: tf.Tensor, gradient: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 seen = tf.function(step)(tf.ones((1500, 1500)), tf.constant(1.0))[0].numpy()
 print(f"right: 6.0; seen: {seen}")
-sys.exit(0 if seen == 4 else 1)
+assert seen != 4

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import sys
 
 import tensorflow as tf
 
@@ -29,4 +28,4 @@ def kept_by_each(xla: bool) -> int:
 
 right, seen = kept_by_each(xla=False), kept_by_each(xla=True)
 print(f"right: about {right} bytes a function, as without XLA; seen: {seen}")
-sys.exit(0 if seen > right + 50_000 else 1)
+assert seen <= right + 50_000
