@@ -45,8 +45,7 @@ def main() -> None:
         cold = os.environ.get("CACHE_DIR", scratch)
         os.makedirs(cold, exist_ok=cold == scratch)
         Path(cold, "environments").symlink_to(home() / "environments")
-        # Inductor keeps its precompiled headers in the temporary folder.
-        variables = {**os.environ, "DLCONFORM_HOME": cold, "TMPDIR": cold}
+        variables = {**os.environ, "DLCONFORM_HOME": cold}
         folder = Path(os.environ.get("REPORT_DIR", Path(cold, "report")))
         command = [sys.executable, "-m", "dlconform", "run", "--tb=no", f"--report-dir={folder}", *sys.argv[1:]]
         started = time.monotonic()

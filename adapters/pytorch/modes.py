@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import types
 import weakref
 from typing import Any, Callable, ClassVar, Iterator
@@ -119,12 +120,21 @@ def _call_and_tell_if_traced(function: Forward, inputs: Tensors) -> tuple[Tensor
     return function(inputs), torch.compiler.is_compiling()
 
 
+def _keep_headers_with_kernels() -> None:
+    """Inductor would share precompiled headers among all builds and compilers, in the system's temporary folder."""
+    from torch._inductor import codecache  # slow to import, so not at the top
+
+    codecache._HEADER_DIR = os.path.join(codecache.cache_dir(), "precompiled_headers")
+    codecache._HEADER_LOCK_DIR = os.path.join(codecache._HEADER_DIR, "locks")
+
+
 class Inductor(Eager):
     _in_use: ClassVar[weakref.WeakSet[Inductor]] = weakref.WeakSet()
     _resets = 0
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        _keep_headers_with_kernels()
         # Dynamo keeps compiled code, and counts recompilations, by code object: each executor needs its own.
         self._entry = types.FunctionType(_call_and_tell_if_traced.__code__.replace(), globals())
         self._compiled = torch.compile(self._entry, backend="inductor", fullgraph=True, dynamic=False)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from dlconform._backends import fingerprint
 from dlconform._backends.environments import interpreter_for
 from dlconform._backends.implementations import VARIABLE, BrokenImplementation
 from dlconform._backends.loading import MalformedAdapter
@@ -41,6 +42,7 @@ class Discovery:
     operators: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     build: str = ""
+    """The fingerprint of its files; empty if it keeps no kernels."""
     interpreter: str = ""
     variables: dict[str, str] = field(default_factory=dict)
     """Environment variables that each of its processes needs."""
@@ -73,7 +75,12 @@ def implementations_for(name: str) -> dict[str, Implementation]:
 
 def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: str) -> BackendProcess:
     """A process with the adapter loaded. `overrides` are a target's variables, which win over the user's."""
-    defaults = {name: value for name, value in (_NO_SPINNING | backend.environment).items() if name not in os.environ}
+    # Nothing vouches for the kernels in a cache of the user's own, so it is never used.
+    defaults = {
+        name: value
+        for name, value in (_NO_SPINNING | backend.environment).items()
+        if name not in os.environ or "{cache}" in value
+    }
     filled = {
         name: value.replace("{threads}", str(_THREADS)).replace("{cache}", cache) for name, value in defaults.items()
     }
@@ -107,6 +114,8 @@ def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> D
         process = start(backend, python, variables, "{scratch}")
         try:
             facts: dict[str, Any] = process.request("describe", timeout=START_TIMEOUT)
+            if any("{cache}" in value for value in backend.environment.values()):
+                facts["build"] = fingerprint.of_build(*process.request("loaded", timeout=START_TIMEOUT))
         finally:
             process.stop()
     except (Raised, Died) as error:

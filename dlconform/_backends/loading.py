@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import importlib
 import inspect
-import os
 import platform
 import re
-import sys
 from typing import Any, Mapping
 
 import numpy as np
@@ -81,7 +77,6 @@ def describe(adapter: Adapter) -> dict[str, Any]:
         "targets": list(targets),
         "operators": sorted(adapter.operators),
         "refusals": list(adapter.refusals),
-        "build": _fingerprint(),
     }
 
 
@@ -103,17 +98,3 @@ def well_formed(run: Run, graph: Graph) -> Run:
     missing = [name for name in graph.outputs if name not in run.outputs]
     _demand(not missing, f"Run.outputs lacks {', '.join(missing)}")
     return run
-
-
-def _fingerprint() -> str:
-    """Changes with any file that the framework has loaded, so that no build meets another's cached kernels."""
-    modules = [module for name, module in list(sys.modules.items()) if not name.startswith(("dlconform", "__"))]
-    paths = {str(getattr(module, "__dict__", {}).get("__file__")) for module in modules}
-    with contextlib.suppress(OSError), open("/proc/self/maps") as maps:
-        paths.update(line.split()[-1] for line in maps if ".so" in line)
-    digest = hashlib.sha256()
-    for path in sorted(paths):
-        with contextlib.suppress(OSError):
-            status = os.stat(path)
-            digest.update(repr((os.path.realpath(path), status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()[:16]

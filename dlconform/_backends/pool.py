@@ -1,12 +1,13 @@
 """The few backend processes that one pytest worker keeps alive."""
 
-import hashlib
+import contextlib
 import os
 from typing import Any
 
-from dlconform._backends.discovery import Discovery, load_backend, start
+from dlconform._backends import fingerprint
+from dlconform._backends.discovery import START_TIMEOUT, Discovery, load_backend, start
 from dlconform._backends.environments import home
-from dlconform._backends.machine import cpu_model
+from dlconform._backends.kernels import KernelCache
 from dlconform._backends.process import BackendProcess
 from dlconform._backends.target import BackendTarget
 from dlconform._model.call import Run
@@ -30,6 +31,7 @@ class BackendPool:
         self._live: dict[_Key, BackendProcess] = {}
         self._first_size: dict[_Key, int] = {}
         self._given_up: dict[_Key, str] = {}
+        self._caches: dict[str, KernelCache | None] = {}
         self._checks = 0
 
     def process(self, target: BackendTarget) -> BackendProcess:
@@ -77,19 +79,14 @@ class BackendPool:
     def close(self) -> None:
         while self._live:
             self._live.popitem()[1].stop()
+        while self._caches:
+            if cache := self._caches.popitem()[1]:
+                cache.close()
 
     def _start(self, key: _Key, backend: Discovery, target: Target) -> BackendProcess:
-        build = hashlib.sha256(repr((backend.build, backend.versions, key, cpu_model())).encode()).hexdigest()[:16]
-        cache = home() / "kernels" / f"{backend.name}-{build}"
-        try:
-            cache.mkdir(parents=True, exist_ok=True)
-            folder = str(cache)
-        except OSError:
-            folder = "{scratch}"
-        variables = {**target.environment, **backend.variables}
         for attempt in range(0 if key in self._given_up else _MOST_FAILED_STARTS):
             try:
-                return start(load_backend(backend.name), backend.interpreter, variables, folder)
+                return self._launch(backend, {**target.environment, **backend.variables})
             except (Raised, Died) as error:
                 times = f"{attempt + 1} times" if attempt else "once"
                 failure = f"{backend.name} failed to start {times}, and was given up on: {error}"
@@ -98,6 +95,31 @@ class BackendPool:
         raise GivenUp(
             "crash", self._given_up[key] if key in self._given_up else self._given_up.setdefault(key, failure)
         )
+
+    def _launch(self, backend: Discovery, variables: dict[str, str]) -> BackendProcess:
+        cache, folder = self._cache(backend), "{scratch}"
+        if cache:
+            with contextlib.suppress(OSError):
+                own = cache.files / fingerprint.digest(sorted(variables.items()))
+                own.mkdir(parents=True, exist_ok=True)
+                folder = str(own)
+        process = start(load_backend(backend.name), backend.interpreter, variables, folder)
+        if cache:
+            process.failed_calls = cache.failed_calls
+            process.request("log_loads", str(cache.load_log), timeout=START_TIMEOUT)
+        return process
+
+    def _cache(self, backend: Discovery) -> KernelCache | None:
+        """None if the backend keeps no kernels, or if they must go when its process does."""
+        if not backend.build:
+            return None
+        name = f"{backend.name}-{fingerprint.digest(backend.build, backend.versions, fingerprint.of_surroundings())}"
+        if name not in self._caches:
+            try:
+                self._caches[name] = KernelCache(home() / "kernels" / name)
+            except OSError:
+                self._caches[name] = None
+        return self._caches[name]
 
 
 def _key(target: BackendTarget) -> _Key:

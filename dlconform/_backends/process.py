@@ -27,6 +27,8 @@ class BackendProcess:
     def __init__(self, python: str, adapter: str, environment: Mapping[str, str]) -> None:
         """`{scratch}` in a variable's value is a folder that goes when the process does."""
         self.served = 0
+        self.failed_calls: list[tuple[float, float]] = []
+        """When each request began and ended that raised, crashed, hung or was interrupted."""
         self.scratch = Path(tempfile.mkdtemp(prefix="dlconform-"))
         self._channel, their_channel = socket.socketpair()
         their_lifeline, self._lifeline = os.pipe()
@@ -65,6 +67,16 @@ class BackendProcess:
         return 0
 
     def request(self, name: str, *arguments: Any, timeout: float) -> Any:
+        began = time.time()
+        try:
+            return self._request(name, arguments, timeout)
+        except (Unsupported, FellBack):
+            raise
+        except BaseException:
+            self.failed_calls.append((began, time.time()))
+            raise
+
+    def _request(self, name: str, arguments: tuple[Any, ...], timeout: float) -> Any:
         if self._process is None:
             raise Died("crash", "the backend's process has already ended")
         message = wire.encode((name, arguments))

@@ -14,6 +14,7 @@ from typing import Any
 
 from dlconform._backends import wire
 from dlconform._backends.heap import building_to_last, trim_and_count
+from dlconform._backends.loaded import LoadLog, loaded_files, loaded_packages
 from dlconform._backends.loading import describe, load_adapter, method_of, well_formed
 from dlconform._model.call import Call, Memory, Run
 from dlconform._model.graph import Array, Graph
@@ -28,6 +29,7 @@ class Server:
 
     def __init__(self) -> None:
         self.stage = ""
+        self.load_log: LoadLog | None = None
         self._executors: dict[int, Executor] = {}
         self._kept: list[Array] = []
 
@@ -37,6 +39,12 @@ class Server:
 
     def describe(self) -> dict[str, Any]:
         return describe(self._adapter)
+
+    def loaded(self) -> list[list[str]]:
+        return [[os.path.realpath(path) for path in loaded_files()], list(loaded_packages())]
+
+    def log_loads(self, path: str) -> None:
+        self.load_log = LoadLog(path)
 
     def open(self, handle: int, graph: Graph, params: dict[str, Array], target: Target) -> None:
         self.stage = "open"
@@ -111,6 +119,8 @@ def serve(channel: socket.socket) -> None:
             reply = wire.encode(("fell-back", (str(error), error.cause)))
         except Exception as error:
             reply = wire.encode(("raised", (type(error).__name__, _headline_first(error), server.stage)))
+        if server.load_log:
+            server.load_log.update()
         channel.sendall(reply)
 
 

@@ -37,7 +37,8 @@ class Backend:
     known_defects: Path | None = None
     environment: dict[str, str] = field(default_factory=dict)
     """Variables for the backend's process, where the user has not set them. `{threads}` in a value is the
-    number of threads to compute with, and `{cache}` a folder that belongs to this build of the framework."""
+    number of threads to compute with, and `{cache}` a folder that belongs to this build of the framework. A variable
+    with `{cache}` is set even if the user has set it."""
     recipe: Recipe | None = None
     """For a framework that needs an environment of its own."""
     _inprocess: str = ""
