@@ -1,6 +1,7 @@
 """The public names for writing an adapter. See docs/adapters.md."""
 
 from dlconform._backends.implementations import own_operators
+from dlconform._backends.printing import Printer, Script
 from dlconform._backends.table import Program, Table, bind, bind_node, gather_tables
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
@@ -25,12 +26,14 @@ __all__ = [
     "Memory",
     "Node",
     "Optimizer",
+    "Printer",
     "Program",
     "Reach",
     "Recipe",
     "Refusal",
     "Route",
     "Run",
+    "Script",
     "Shape",
     "Table",
     "Target",

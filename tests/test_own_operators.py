@@ -51,7 +51,7 @@ def test_a_wrong_backward_is_named_and_can_be_rerun_and_reproduced(tmp_path):
     assert (again.returncode, "scaled" in again.stdout) == (1, True), again.stdout + again.stderr
     (script,) = (elsewhere / "repro").iterdir()
     shown = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert shown.returncode == 0, shown.stdout + shown.stderr
+    assert "the fault is still there" in shown.stderr, shown.stdout + shown.stderr
 
 
 def test_an_implementation_that_does_not_load_stops_the_run(tmp_path):

@@ -22,7 +22,8 @@ SELECTION = ("--backend", "planted", "--op", ",".join(list(RULES)[:6]), "--no-re
 
 
 def timeless(results):
-    return [{**result, "seconds": 0} for result in results]
+    """Without the scripts' text too, since each worker shrinks the first failure that it meets."""
+    return [{**result, "seconds": 0, "script": bool(result["script"])} for result in results]
 
 
 @pytest.fixture(scope="module")

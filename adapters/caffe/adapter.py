@@ -9,6 +9,7 @@ from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Reach
 
 from . import devices
 from .executor import CaffeExecutor
+from .printer import CaffePrinter
 
 _SOURCE = "https://github.com/BVLC/caffe/blob/1.0"
 _ROUTES = {
@@ -22,6 +23,7 @@ _NET = (Capability.OPERATORS, Capability.ACCUMULATE, Capability.OVERWRITE, Capab
 
 class CaffeAdapter(Adapter):
     operators = gather_tables(f"{__package__}.ops")
+    printer = CaffePrinter()
 
     def versions(self) -> dict[str, str]:
         build = "CUDA" if devices.built_for_cuda() else "CPU only"

@@ -9,6 +9,7 @@ import numpy as np
 from dlconform.adapter import Adapter, Array, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import JaxExecutor
+from .printer import JaxPrinter
 from .refusals import REFUSALS
 from .replicas import ReplicatedExecutor
 from .targets import discover, find_device, gpus
@@ -22,6 +23,7 @@ NODES_BETWEEN_CACHE_CLEARS = 500
 
 class JaxAdapter(Adapter):
     refusals = REFUSALS
+    printer = JaxPrinter()
 
     def __init__(self) -> None:
         self.operators = gather_tables(f"{__package__}.ops")

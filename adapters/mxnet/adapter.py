@@ -9,6 +9,7 @@ from dlconform.adapter import Adapter, Array, Executor, Graph, Target, gather_ta
 
 from .executor import ImperativeExecutor
 from .model import GluonExecutor
+from .printer import MXNetPrinter
 from .proofs import prove_mkldnn_off
 from .refusals import REFUSALS
 from .symbol import SymbolExecutor
@@ -17,6 +18,7 @@ from .targets import HYBRID_FLAGS, discover
 
 class MXNetAdapter(Adapter):
     refusals = REFUSALS
+    printer = MXNetPrinter()
 
     def __init__(self) -> None:
         self.operators = gather_tables(f"{__package__}.ops")

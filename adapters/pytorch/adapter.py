@@ -8,6 +8,7 @@ import torch
 from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import FunctionExecutor
+from .printer import TorchPrinter
 from .refusals import REFUSALS
 from .replicas import Ranks, ReplicatedExecutor
 from .targets import discover, register_lazy_device
@@ -17,6 +18,7 @@ from .weights import ModelExecutor
 class TorchAdapter(Adapter):
     operators = gather_tables(f"{__package__}.ops")
     refusals = REFUSALS
+    printer = TorchPrinter()
 
     def __init__(self) -> None:
         register_lazy_device()  # autograd counts the devices once, at its first backward pass

@@ -9,6 +9,7 @@ from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memor
 
 from .executor import GraphExecutor
 from .model import ModelExecutor
+from .printer import TensorFlowPrinter
 from .refusals import REFUSALS
 from .replicas import MirroredExecutor
 from .targets import configure_devices, discover_modes
@@ -23,6 +24,7 @@ class TensorFlowAdapter(Adapter):
         keras.config.disable_traceback_filtering()  # it rewrites the message of every error raised in a layer
         self.operators = gather_tables(f"{__package__}.ops")
         self._modes = {(mode.target.device, mode.target.mode): mode for mode in discover_modes()}
+        self.printer = TensorFlowPrinter(self._modes)
 
     def versions(self) -> dict[str, str]:
         build = tf.sysconfig.get_build_info()

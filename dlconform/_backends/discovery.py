@@ -40,6 +40,8 @@ class Discovery:
     python: str = ""
     targets: list[Target] = field(default_factory=list)
     operators: list[str] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    """What the framework calls each operator and mode."""
     refusals: list[Refusal] = field(default_factory=list)
     build: str = ""
     """The fingerprint of its files; empty if it keeps no kernels."""

@@ -159,3 +159,12 @@ def steps_up_to(source: object, transcript: Sequence[Step]) -> tuple[list[Step],
             end, index = position + 1, next(iter(found), None)
             break
     return [step for step in transcript[:end] if step.target is transcript[end - 1].target], index
+
+
+def concrete_of(steps: Sequence[Step]) -> ConcreteCase | None:
+    """What the last call computes, if its executor has done nothing since it was opened but compute."""
+    last = steps[-1]
+    opening, *uses = (step for step in steps if step.executor == last.executor)
+    if not uses or any(step.method not in ("run", "forward_mode", "second_order") for step in uses):
+        return None
+    return ConcreteCase(opening.arguments[0], opening.arguments[1], last.arguments[0], last.method)

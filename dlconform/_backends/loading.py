@@ -11,6 +11,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from dlconform._backends.implementations import own_operators
+from dlconform._backends.printing import framework_names
 from dlconform._model.call import Run
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.graph import Graph
@@ -76,6 +77,7 @@ def describe(adapter: Adapter) -> dict[str, Any]:
         "python": platform.python_version(),
         "targets": list(targets),
         "operators": sorted(adapter.operators),
+        "names": framework_names(adapter.printer, adapter.operators),
         "refusals": list(adapter.refusals),
     }
 

@@ -12,7 +12,7 @@ import socket
 import sys
 from typing import Any
 
-from dlconform._backends import wire
+from dlconform._backends import printing, wire
 from dlconform._backends.heap import building_to_last, trim_and_count
 from dlconform._backends.loaded import LoadLog, loaded_files, loaded_packages
 from dlconform._backends.loading import describe, load_adapter, method_of, well_formed
@@ -71,6 +71,13 @@ class Server:
             ]
         finally:
             self.close(-1)
+
+    def listing(self, *case: Any) -> dict[str, Any]:
+        return printing.listing(self._adapter.printer, self._adapter.operators, *case)
+
+    def try_script(self, body: str, cleanup: str) -> tuple[bool, float | None]:
+        assert self._adapter.printer
+        return printing.try_script(self._adapter.printer, body, cleanup)
 
     def memory(self, target: Target) -> Memory | None:
         gc.collect()

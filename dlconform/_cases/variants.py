@@ -138,7 +138,7 @@ def structure_variants(subject: Subject, blueprint: Blueprint, shapes: Mapping[s
     if twins := _twins(blueprint, differentiable):
         yield Variant(f"same:{twins[0]},{twins[1]}", wiring=(twins[::-1],), meets_kinks=subject.kind == "operator")
     for layout in _LAYOUT_RANKS:
-        inputs = [name for name in differentiable if _can_lay_out(layout, shapes[name])]
+        inputs = [name for name in differentiable if can_lay_out(layout, shapes[name])]
         if layout == "broadcast":
             inputs = [
                 name for name in inputs[:1] if blueprint.leaves[name].domain.allows and subject.kind == "operator"
@@ -167,7 +167,7 @@ def _frozen(differentiable: Sequence[str]) -> Iterator[Variant]:
 
 def _in_layout(layout: str, role: str, names: Iterable[str], shapes: Mapping[str, Shape]) -> Iterator[Variant]:
     """One variant for those of the tensors that can have the layout, if any can."""
-    if layouts := {name: layout for name in names if _can_lay_out(layout, shapes[name])}:
+    if layouts := {name: layout for name in names if can_lay_out(layout, shapes[name])}:
         yield Variant(f"{layout}:{role}", Capability.LAYOUTS, layouts=layouts, words=f"a {layout} {role}")
 
 
@@ -180,6 +180,6 @@ def _twins(blueprint: Blueprint, names: list[str]) -> tuple[str, str] | None:
     return None
 
 
-def _can_lay_out(layout: str, shape: Shape) -> bool:
+def can_lay_out(layout: str, shape: Shape) -> bool:
     enough_axes = len(shape) >= _LAYOUT_RANKS[layout] and np.prod(shape) > 1
     return bool(enough_axes and (layout != "broadcast" or shape[0] > 1))

@@ -4,17 +4,14 @@ import bisect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from dlconform._cases.cases import direction, generator
 from dlconform._compare.comparison import Comparison
 from dlconform._compare.layers import judge_layers
+from dlconform._compare.parts import nodes_of
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
-from dlconform._model.dtypes import is_float, round_to
 from dlconform._model.graph import Node
 from dlconform._model.mismatch import Mismatch
-from dlconform._oracle.evaluation import forward
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ def shortest_bad_prefix(
     probes: dict[int, tuple[float, str]] = {}
 
     def fails(position: int) -> bool:
-        probes[position] = probe(_prefix(concrete, position + 1))
+        probes[position] = probe(nodes_of(concrete, 0, position + 1) if nodes[position + 1 :] else concrete)
         return probes[position][0] > 1
 
     first = bisect.bisect_left(range(len(nodes)), True, key=fails)
@@ -70,34 +67,3 @@ def with_layers(mismatch: Mismatch, errors: Iterable[tuple[Node, float]]) -> Mis
         for node, error in errors
     ]
     return replace(mismatch, evidence={**mismatch.evidence, "layers": layers})
-
-
-def _prefix(concrete: ConcreteCase, count: int) -> ConcreteCase:
-    """The first `count` nodes. Their outputs are the values that the later nodes use."""
-    graph, call = concrete.graph, concrete.call
-    nodes, rest = graph.nodes[:count], graph.nodes[count:]
-    if not rest:
-        return concrete
-    needed = {*graph.outputs, *(name for node in rest for name in node.inputs)}
-    made = [name for node in nodes for name in node.outputs]
-    outputs = tuple(name for name in made if name in needed) or nodes[-1].outputs
-    used = {*made, *(name for node in nodes for name in node.inputs)}
-
-    def kept(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if name in used}
-
-    roles: dict[str, Any] = {
-        role: tuple(name for name in getattr(graph, role) if name in used) for role in ("inputs", "params", "buffers")
-    }
-    part = replace(graph, nodes=nodes, outputs=outputs, **roles)
-    values = forward(part, concrete.leaves, training=call.training)
-    cotangents = {
-        name: call.cotangents.get(name, round_to(direction(generator(name), graph.shapes[name]), graph.dtype))
-        for name in outputs
-        if call.cotangents and is_float(values[name])
-    }
-    arrays: dict[str, Any] = {field: kept(getattr(call, field)) for field in ("inputs", "tangents", "layouts")}
-    wrt = tuple(name for name in call.wrt if name in used)
-    return ConcreteCase(
-        part, kept(concrete.params), replace(call, cotangents=cotangents, wrt=wrt, **arrays), concrete.method
-    )

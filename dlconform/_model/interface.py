@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from dlconform._model.call import Call, Memory, Optimizer, Run
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.graph import Array, Graph
 from dlconform._model.target import Target
+
+if TYPE_CHECKING:
+    from dlconform._backends.printing import Printer
 
 
 class Unsupported(Exception):
@@ -108,6 +111,8 @@ class Adapter(ABC):
     operators: Mapping[str, Callable[..., Any]]
     """Operator name to the call that the framework's users would write."""
     refusals: Sequence[Refusal] = ()
+    printer: Printer | None = None
+    """Without one, a failure's script replays the case through dlconform."""
 
     @abstractmethod
     def versions(self) -> dict[str, str]:

@@ -87,6 +87,8 @@ class Result:
     """For a failure, the command that runs this check alone."""
     script: str = ""
     """For a failure, the source of a program that reproduces it."""
+    standalone: bool = False
+    """Whether that program needs only the framework and NumPy."""
 
     @property
     def script_path(self) -> str:

@@ -103,4 +103,4 @@ def _describe(backend: Discovery) -> dict[str, Any]:
         for target in backend.targets
     ]
     facts = {"version": backend.version, "python": backend.python, "versions": backend.versions}
-    return {**facts, "operators": backend.operators, "targets": targets}
+    return {**facts, "operators": backend.operators, "names": backend.names, "targets": targets}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dlconform._backends.live import LiveTarget, Step, steps_up_to
+from dlconform._backends.live import LiveTarget, Step, concrete_of, steps_up_to
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
 from dlconform._compare.comparison import judge_repeated
@@ -18,8 +18,6 @@ from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.remote import FRAMEWORK_ERRORS, Died, Raised
 from dlconform._pytest.assertions import Nonconformance
-
-_PASSES = ("run", "forward_mode", "second_order")
 
 
 def name_the_layer(target: LiveTarget, failure: Nonconformance) -> None:
@@ -37,12 +35,9 @@ def _search(live: LiveTarget, failure: Nonconformance) -> Divergence | None:
     steps, replica = steps_up_to(failure.source, live.transcript)
     if not steps or not (threw or (key and isinstance(failure.source, Run))):
         return None
-    target, last = steps[-1].target, steps[-1]
-    opening, *uses = (step for step in steps if step.executor == last.executor)
-    graph, params = opening.arguments
-    stateless = bool(uses) and all(step.method in _PASSES for step in uses)
-    concrete = failure.concrete or (ConcreteCase(graph, params, last.arguments[0], last.method) if stateless else None)
-    if len(graph.nodes) == 1 or concrete is None:
+    target, stateless = steps[-1].target, concrete_of(steps)
+    concrete = failure.concrete or stateless
+    if concrete is None or len(concrete.graph.nodes) == 1:
         return None
     concrete = replace(concrete, pins={})
     if key and key.field == "outputs":

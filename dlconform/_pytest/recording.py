@@ -15,10 +15,10 @@ from dlconform._pytest.assertions import Nonconformance
 from dlconform._pytest.attempts import Attempt
 from dlconform._pytest.checks import Check
 from dlconform._pytest.options import Options
-from dlconform._repro.script import script_for
+from dlconform._repro.writer import Failure, ScriptWriter
 
 
-def result_of(check: Check, attempt: Attempt, transcript: Sequence[Step] = ()) -> Result:
+def result_of(check: Check, attempt: Attempt, scripts: ScriptWriter, transcript: Sequence[Step] = ()) -> Result:
     case, target = check.case, check.target
     result = Result(
         id=check.id,
@@ -41,10 +41,16 @@ def result_of(check: Check, attempt: Attempt, transcript: Sequence[Step] = ()) -
         _add_failure(result, failure, attempt.known)
         result.mismatches = [facts_of(each) for each in failure.mismatches if not attempt.known]
         result.mismatches += [facts_of(each) | {"known": name} for each, name in attempt.explained]
+        if not (attempt.known or attempt.explained):  # otherwise they were judged, and are listed above
+            result.mismatches += [facts_of(each) | {"behind": True} for each in failure.rest()]
         options = check.plan.selection.options
-        result.rerun = _rerun(check, options, () if "flaky" in attempt.notes else failure.batch or [check.case.id])
-        python = options.pythons.get(result.backend, "")
-        result.script = result.script or script_for(check.id, transcript, failure.mismatches[0], failure.source, python)
+        words = _rerun(check, options, () if "flaky" in attempt.notes else failure.batch or [check.case.id])
+        result.rerun, result.standalone = shlex.join(words), bool(result.script)
+        if not result.script:
+            python, mismatch = options.pythons.get(result.backend, ""), failure.mismatches[0]
+            result.script, result.standalone = scripts.write(
+                Failure(check.id, case, target, mismatch, failure.source, transcript, words[1:], python)
+            )
     return _in_own_words(result, case.subject) if case.subject.titles else result
 
 
@@ -61,17 +67,18 @@ def _add_failure(result: Result, failure: Nonconformance, known: Sequence[KnownD
         result.notes["also known"] = " ".join(defect.id for defect in known[1:])
 
 
-def _rerun(check: Check, options: Options, cases: Sequence[str]) -> str:
+def _rerun(check: Check, options: Options, cases: Sequence[str]) -> list[str]:
     """Runs the check on these cases. With none it runs the whole target, which a flaky failure needs."""
     backend, subject = check.target.backend.name, check.case.subject.name
     words = ["dlconform", "run", "--target", check.target.name, "--profile", options.profile]
     words += [word for case in cases for word in ("--case", check.id.replace(check.case.id, case))]
     words += options.to_rebuild(subject)
-    words += ["--op", subject] if subject in options.ops and subject not in options.models else []
+    ops = [op for op in options.ops if (op == subject or not cases) and op not in options.models]
+    words += ["--op", ",".join(ops)] if ops else []
     words += ["--case-timeout", f"{options.timeout:.8g}"] if options.timeout != Options.timeout else []
     words += ["--seed", str(options.seed)] if options.seed else []
     words += ["--python", f"{backend}={options.pythons[backend]}"] if backend in options.pythons else []
-    return shlex.join([*words, "--report-dir", "dlconform-rerun"])
+    return [*words, "--report-dir", "dlconform-rerun"]
 
 
 def _in_own_words(result: Result, subject: Subject) -> Result:

@@ -23,6 +23,7 @@ from dlconform._pytest.checks import Check, checks_of, each_arguments
 from dlconform._pytest.profiles import Scope
 from dlconform._pytest.recording import result_of
 from dlconform._pytest.selection import Selection
+from dlconform._repro.writer import ScriptWriter
 
 _RESULT = pytest.StashKey[Result]()
 
@@ -104,11 +105,12 @@ class CheckPlugin:
             (target, check.case) for check in checks for target in (check.target, check.target.baseline) if target
         )
         self._runner = CaseRunner(options.seed, options.timeout, planned)
+        self._scripts = ScriptWriter(self._runner)
         session.config.add_cleanup(self._runner.pool.close)
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if (check := check_of(item)) and (reason := check.lacks):
-            _conclude(item, result_of(check, Attempt("unsupported", reason)))
+            _conclude(item, result_of(check, Attempt("unsupported", reason), self._scripts))
 
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         __tracebackhide__ = True
@@ -118,7 +120,7 @@ class CheckPlugin:
         arguments = {name: fixtures[name] for name in _parameters(pyfuncitem.obj)}
         target = fixtures["target"]
         attempt = self._attempts.run(check, target, functools.partial(pyfuncitem.obj, **arguments))
-        _conclude(pyfuncitem, result_of(check, attempt, target.transcript), attempt.failure)
+        _conclude(pyfuncitem, result_of(check, attempt, self._scripts, target.transcript), attempt.failure)
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -131,7 +133,7 @@ class CheckPlugin:
         if result := item.stash.get(_RESULT, None):
             del item.stash[_RESULT]
         elif call.excinfo and call.when != "teardown":
-            result = _ended_by_pytest(check, call.excinfo)
+            result = _ended_by_pytest(check, call.excinfo, self._scripts)
         if result:
             result.seconds = round(call.duration, 4)
             if result.is_new_failure and hasattr(report, "wasxfail"):
@@ -160,13 +162,15 @@ def _conclude(item: pytest.Item, result: Result, failure: Nonconformance | None 
         raise pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True)
 
 
-def _ended_by_pytest(check: Check, excinfo: pytest.ExceptionInfo[BaseException]) -> Result | None:
+def _ended_by_pytest(
+    check: Check, excinfo: pytest.ExceptionInfo[BaseException], scripts: ScriptWriter
+) -> Result | None:
     """The result of a check that a mark or a plugin ended. None for any other error, which is dlconform's own."""
     error = excinfo.value
     if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-        return result_of(check, Attempt("unsupported", f"skipped by pytest: {error}"))
+        return result_of(check, Attempt("unsupported", f"skipped by pytest: {error}"), scripts)
     if not isinstance(error, pytest.fail.Exception):
         return None
     timed_out = any(entry.frame.f_globals.get("__name__") == "pytest_timeout" for entry in excinfo.traceback[-2:])
     failure = Nonconformance([Mismatch("timeout" if timed_out else "wrong-value", str(error))])
-    return result_of(check, Attempt("timeout" if timed_out else "fail", failure=failure))
+    return result_of(check, Attempt("timeout" if timed_out else "fail", failure=failure), scripts)

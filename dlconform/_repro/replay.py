@@ -44,14 +44,10 @@ def replay(target: str, case: str, *, python: str = "", operators: Mapping[str, 
         answer = LiveTarget(runner, targets[match_name("target", target, targets)]).replay(stored["calls"])
     except (Raised, Died, FellBack) as error:
         print(error)
-        return bool(error_kind(error) == fault.get("error"))
+        return True
     finally:
         runner.pool.close()
-    return _is_wrong(answer if stored["index"] is None else answer[stored["index"]], fault)
-
-
-def error_kind(error: Raised | Died | FellBack) -> str:
-    return error.type if isinstance(error, Raised) else error.outcome if isinstance(error, Died) else "fell-back"
+    return _is_wrong(answer if fault["index"] is None else answer[fault["index"]], fault)
 
 
 def _is_wrong(answer: Any, fault: dict[str, Any]) -> bool:

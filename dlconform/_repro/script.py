@@ -1,57 +1,110 @@
-"""Writes a failure's script: the stored calls, and a line that replays them."""
+"""The text of a failure's script. Each kind ends in an assertion that fails while the fault is there."""
 
 import base64
+import math
 import textwrap
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from dlconform._backends import wire
 from dlconform._backends.discovery import implementations_for
-from dlconform._backends.live import Step, steps_up_to
+from dlconform._backends.target import BackendTarget
+from dlconform._backends.tracing import number_source
 from dlconform._compare.wording import sentence
-from dlconform._model.mismatch import Mismatch
-from dlconform._repro.replay import error_kind
+from dlconform._model.graph import Shape
+from dlconform._model.mismatch import Deviation, Mismatch
 
-_MOST_BYTES = 16 * 2**20
+Calls = Sequence[tuple[int, str, Sequence[Any]]]
+"""Each call into a framework, as executor, method and arguments."""
+_MOST_BYTES = 2**16
 
 
-def script_for(title: str, transcript: Sequence[Step], mismatch: Mismatch, source: object, python: str = "") -> str:
-    """Empty if the check never reached the framework, if its tensors are too large to write down, or for a leak.
+def heading(title: str, target: BackendTarget, mismatch: Mismatch) -> list[str]:
+    """Comments, in which no text can end the line."""
+    package, version = next(iter(target.backend.versions.items()))
+    where = ", ".join(filter(None, [f"{package} {version}", target.name, target.spec.hardware]))
+    texts = [f"{where}: {sentence(mismatch).partition(chr(10))[0][:300]}", f"Found by dlconform in {title}"]
+    return [f"# {line}" for text in texts for line in textwrap.wrap(text.encode("unicode_escape").decode(), 118)]
 
-    `source` is the answer that was wrong, and `python` the interpreter that the user chose for the backend.
-    """
-    steps, index = steps_up_to(source, transcript)
-    if not steps or mismatch.diagnosis == "leak":  # a leak shows in no call's answer
-        return ""
-    target, answer = steps[-1].target, steps[-1].result if index is None else steps[-1].result[index]
-    calls = [(step.executor, step.method, step.arguments) for step in steps]
-    stored = wire.encode({"calls": calls, "index": index, "fault": _fault(mismatch, answer)})
+
+def assertion(mismatch: Mismatch, dtype: str, shape: Shape) -> list[str]:
+    """The last lines, about the tensor `actual`. `dtype` is source for its right dtype, and `shape` its right shape."""
+    label = "".join(each if each.isascii() and each not in '{}"\\' and each >= " " else "?" for each in mismatch.tensor)
+    if mismatch.deviation:
+        return _on_value(label, mismatch.deviation)
+    if mismatch.diagnosis == "missing-gradient":
+        return [f'assert actual is not None, "{label} is None"']
+    if mismatch.dtype:
+        return [f"assert actual.dtype == {dtype}, actual.dtype"]
+    return [f"assert tuple(actual.shape) == {shape}, actual.shape"]
+
+
+def _on_value(label: str, deviation: Deviation) -> list[str]:
+    (low, high), index = deviation.allowed, ", ".join(map(str, deviation.index))
+    value, label = (f"float(actual[{index}])", f"{label}[{index}]") if index else ("float(actual)", label)
+    if deviation.tied and deviation.mask is not None:
+        tied = [tuple(each) for each in np.argwhere(deviation.mask).tolist()]
+        value, label = f"sum(float(actual[index]) for index in {tied})", f"the sum of {label} and its ties"
+    budget = (high - low) / 2
+    if deviation.subgradients:
+        right = "between {:.4g} and {:.4g}".format(*deviation.subgradients)
+        condition = f"{low!r} <= value <= {high!r}"
+    else:
+        sized = 0 < budget < math.inf
+        expected = round(deviation.expected, 2 - math.floor(math.log10(budget))) if sized else deviation.expected
+        right, source = repr(expected + 0.0), number_source(abs(expected))
+        condition = f"value == {number_source(expected)}"
+        condition = f"abs(value {'-+'[expected < 0]} {source}) <= {budget:.2g}" if sized else condition
+    return [f"value = {value}", f'assert {condition}, f"{label} is {{value}}, should be {right}"']
+
+
+def standalone(comments: Sequence[str], head: Sequence[str], body: Sequence[str], crashes: bool) -> str:
+    """A crash happens in a child, since `git bisect run` gives up when a script dies of a signal."""
+    lines = [*head, "", *([""] if body[0].startswith("def ") else []), *body]
+    if crashes:
+        program = "\n".join(lines).replace("\\", "\\\\").replace("'''", "\\'\\'\\'")
+        lines = [
+            *("import subprocess", "import sys", "", f"PROGRAM = '''\n{program}\n'''"),
+            'status = subprocess.run([sys.executable, "-c", PROGRAM]).returncode',
+            'assert status == 0, f"the exit status is {status}"',
+        ]
+    return "\n".join([*comments, *lines, ""])
+
+
+def replaying(
+    comments: Sequence[str], target: BackendTarget, calls: Calls, fault: Mapping[str, Any], python: str
+) -> str:
+    """Empty if the tensors are too large to write down. `python` is the interpreter that the user chose, if any."""
+    stored = wire.encode({"calls": calls, "fault": dict(fault)})
     if len(stored) > _MOST_BYTES:
         return ""
-    header = [
-        "Replays one failed check through dlconform. Exits with status 0 while the fault is there.",
-        "",
-        title,
-        f"{mismatch.diagnosis}: {sentence(mismatch).partition(chr(10))[0]}",
-        ", ".join(f"{name} {version}" for name, version in target.backend.versions.items()),
-    ]
-    comments = [f"# {line}".rstrip() for text in header for line in textwrap.wrap(ascii(text)[1:-1], 118) or [""]]
     arguments = [ascii(target.name), "CASE", *([f"python={python!a}"] if python else [])]
     if operators := implementations_for(target.backend.name):
         arguments.append(f"operators={ {op: tuple(each[:2]) for op, each in operators.items()}!a}")
-    case = base64.encodebytes(zlib.compress(stored, 1)).decode()
-    lines = ["import sys", "", "from dlconform import replay", "", f'CASE = """\n{case}"""', ""]
-    return "\n".join([*comments, *lines, f"sys.exit(0 if replay({', '.join(arguments)}) else 1)", ""])
+    lines = ["from dlconform import replay", "", f'CASE = "{base64.b64encode(zlib.compress(stored, 1)).decode()}"', ""]
+    return "\n".join([*comments, *lines, f'assert not replay({", ".join(arguments)}), "the fault is still there"', ""])
 
 
-def _fault(mismatch: Mismatch, answer: Any) -> dict[str, Any]:
-    """What `replay` looks for."""
+def fault_of(mismatch: Mismatch, answer: Any, index: int | None = None) -> dict[str, Any]:
+    """What `replay` looks for in `answer`, which is the last call's result, or its item `index`."""
     if mismatch.error:
-        return {"error": error_kind(mismatch.error)}
+        return {"index": None, "error": True}
     if mismatch.key is None:
-        return {"answer": answer}
-    fault: dict[str, Any] = {"key": tuple(mismatch.key), "tensor": mismatch.tensor}
+        return {"index": index, "answer": answer}
+    fault: dict[str, Any] = {"index": index, "key": tuple(mismatch.key), "tensor": mismatch.tensor}
     if deviation := mismatch.deviation:
         return fault | {"element": deviation.index, "tied": deviation.tied, "allowed": deviation.allowed}
     return fault | ({"dtype": mismatch.dtype} if mismatch.dtype else {"shape": mismatch.shape})
+
+
+def rerunning(comments: Sequence[str], words: Sequence[str]) -> str:
+    """For a fault that needs its whole check, such as a leak. `words` are the arguments of `dlconform`."""
+    lines = [
+        *("import subprocess", "import sys", "", f"ARGUMENTS = {list(words)!a}"),
+        'status = subprocess.run([sys.executable, "-m", "dlconform", *ARGUMENTS]).returncode',
+        'assert status == 0, "the check still fails"',
+    ]
+    return "\n".join([*comments, *lines, ""])

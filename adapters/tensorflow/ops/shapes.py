@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import keras
@@ -52,7 +53,7 @@ def reverse_sequence(x: Any, lengths: Any, *, batch_axis: int, time_axis: int) -
 
 OPS: Table = {
     "Reshape": lambda x, *, shapes, shape, allowzero: tf.reshape(x, new_shape(shapes[0], shape, allowzero)),
-    "Flatten": lambda x, *, axis: tf.reshape(x, (x.shape[:axis].num_elements(), x.shape[axis:].num_elements())),
+    "Flatten": lambda x, *, axis: tf.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))),
     "Transpose": lambda x, *, perm: tf.transpose(x, perm),
     "Squeeze": lambda x, *, axes: tf.squeeze(x, axes),
     "Unsqueeze": unsqueeze,

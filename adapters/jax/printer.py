@@ -1,0 +1,81 @@
+"""Prints a case as a JAX script."""
+
+from __future__ import annotations
+
+from dlconform.adapter import Printer, Script, require
+
+from .targets import gpus
+
+
+class JaxPrinter(Printer):
+    imports = {
+        "jax": "import jax",
+        "jnp": "import jax.numpy as jnp",
+        "lax": "from jax import lax",
+        "rnn": "from jax.experimental import rnn",
+        "ndimage": "from jax.scipy import ndimage",
+        "special": "from jax.scipy import special",
+    }
+    namespaces = ("jnp", "lax", "special", "ndimage", "rnn", "jax.nn", "jnp.linalg", "jax.image", "jax.ops", "jax")
+    modes = {"jit": "jax.jit"}
+
+    def tensor(self, values: str, dtype: str) -> str:
+        return f"jnp.array({values}, jnp.{dtype})"
+
+    def dtype(self, name: str) -> str:
+        return f"jnp.{name}"
+
+    def write(self, script: Script) -> str:
+        require(not script.call.moved, "a move between devices is not printed")
+        script.setup.append("jax.config.update('jax_enable_x64', True)")
+        script.define_f()
+        _choose_device(script)
+        script.lines += [f"{variable} = {script.tensor(array)}" for variable, _, array in script.arrays()]
+        field, name = script.wanted
+        differentiates = bool(script.cotangents or script.tangents)
+        function = "compute" if differentiates else "f"
+        function = function if script.target.mode == "eager" else f"jax.jit({function})"
+        arguments = ", ".join(variable for variable, _, _ in script.arrays())
+        outputs = ", ".join(script.outputs.values())
+        if differentiates:
+            script.lines += [
+                "",
+                "",
+                f"def compute({arguments}):",
+                *(f"    {line}" for line in _derivative(script)),
+                "",
+                "",
+            ]
+            outputs = f"({outputs}), derivatives" if len(script.outputs) > 1 else f"{outputs}, derivatives"
+        script.lines.append(f"{outputs} = {function}({arguments})")
+        if field != "gradients":
+            return (script.inputs if field == "inputs" else script.outputs)[name]
+        if script.method != "forward_mode":
+            return f"derivatives[{script.call.wrt.index(name)}]"
+        return f"derivatives[{list(script.outputs).index(name)}]" if len(script.outputs) > 1 else "derivatives"
+
+
+def _choose_device(script: Script) -> None:
+    target, settings = script.target, {}
+    platform, _, index = target.device.partition(":")
+    if target.device == "cpu:1":
+        script.setup.append("jax.config.update('jax_num_cpu_devices', 2)")
+    if index or gpus():
+        settings["jax_default_device"] = f"jax.devices({platform!r})[{index or 0}]"
+    if target.hardware:
+        settings["jax_default_matmul_precision"] = repr("tensorfloat32" if target.arithmetic else "highest")
+    script.lines += [f"jax.config.update({name!r}, {value})" for name, value in settings.items()]
+    script.cleanup += [f"jax.config.update({name!r}, None)" for name in settings]
+
+
+def _derivative(script: Script) -> list[str]:
+    leaves, tangents = ", ".join(script.inputs[name] for name in script.call.wrt), ", ".join(script.tangents.values())
+    inputs, seeds = ", ".join(script.inputs.values()), ", ".join(script.cotangents.values())
+    function = "f" if leaves == inputs else f"lambda {leaves}: f({inputs})"
+    seeds = f"({seeds})" if len(script.cotangents) > 1 else seeds
+    if script.method == "forward_mode":
+        return [f"return jax.jvp({function}, [{leaves}], [{tangents}])"]
+    if script.method == "run":
+        return [f"value, pull_back = jax.vjp({function}, {leaves})", f"return value, pull_back({seeds})"]
+    gradient = f"lambda {leaves}: jax.vjp({function}, {leaves})[1]({seeds})"
+    return [f"_, pull_back = jax.vjp({gradient}, {leaves})", f"return f({inputs}), pull_back(({tangents},))"]
