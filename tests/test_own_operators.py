@@ -67,7 +67,7 @@ def test_an_implementation_that_does_not_load_stops_the_run(tmp_path):
 def test_reading_the_file_loads_no_framework():
     code = f"""
 import pathlib, sys
-from dlconform._run.own_operators import add_operators
+from dlconform._pytest.own_operators import add_operators
 add_operators(pathlib.Path({str(EXAMPLE / "operators.py")!r}))
 print(sorted({{"torch", "mxnet", "tensorflow", "jax"}} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

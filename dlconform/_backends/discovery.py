@@ -42,6 +42,8 @@ class Discovery:
     operators: list[str] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)
     """What the framework calls each operator and mode."""
+    prints: bool = False
+    """Whether the adapter can print a case as a script."""
     refusals: list[Refusal] = field(default_factory=list)
     build: str = ""
     """The fingerprint of its files; empty if it keeps no kernels."""

@@ -78,6 +78,7 @@ def describe(adapter: Adapter) -> dict[str, Any]:
         "targets": list(targets),
         "operators": sorted(adapter.operators),
         "names": framework_names(adapter.printer, adapter.operators),
+        "prints": adapter.printer is not None,
         "refusals": list(adapter.refusals),
     }
 

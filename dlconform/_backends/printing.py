@@ -138,10 +138,8 @@ class Script:
         return self.graph.dtype if is_float(array) else str(array.dtype.name)
 
 
-def listing(printer: Printer | None, table: Table, *case: Any) -> dict[str, Any]:
+def listing(printer: Printer, table: Table, *case: Any) -> dict[str, Any]:
     """The parts of a script, up to the line that binds `actual`. `case` holds the other arguments of Script."""
-    if printer is None:
-        raise Unprintable("the adapter has no printer")
     script = Script(printer, table, *case)
     script.lines.append(f"actual = {printer.write(script)}")
     dtype = printer.dtype(script.graph.dtype)

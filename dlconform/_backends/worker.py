@@ -73,6 +73,7 @@ class Server:
             self.close(-1)
 
     def listing(self, *case: Any) -> dict[str, Any]:
+        assert self._adapter.printer
         return printing.listing(self._adapter.printer, self._adapter.operators, *case)
 
     def try_script(self, body: str, cleanup: str) -> tuple[bool, float | None]:

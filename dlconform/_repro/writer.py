@@ -77,7 +77,7 @@ class ScriptWriter:
         if original and (mismatch.key or mismatch.error) and mismatch.diagnosis not in _BEYOND_ONE_CALL:
             # A script is tried before it is given out, which costs a compilation, or a process if it crashes.
             cheap = target.spec.cost is not Cost.HIGH and mismatch.diagnosis != "crash"
-            worth_trying = self._is_first(target, failure) or cheap
+            worth_trying = target.backend.prints and (self._is_first(target, failure) or cheap)
             case, mismatch = self._simplified(target, original, failure, cheap)
             if worth_trying and (source := self._standalone(failure.title, target, case, mismatch)):
                 return Written(source, standalone=True)
