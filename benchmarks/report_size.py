@@ -32,7 +32,7 @@ def large_report(size: int) -> Report:
         if target == TARGETS[0]:
             op, suite = f"Operator{rng.randrange(150)}", rng.choice(SUITES)
             shape = "x".join(str(rng.randint(1, 33)) for _ in range(4))
-            case, dtype = f"{op}(x={shape},axis={rng.randint(-4, 3)})", rng.choice(["float32", "float64"])
+            case, dtype = f"{op}(x={shape},size={number})", rng.choice(["float32", "float64"])
         result = Result(f"{suite}/{case}/{dtype}@{target}", suite, target[0], target, [op], {}, dtype, "pass")
         result.subject, result.case, result.seconds = op, case, rng.random()
         draw = rng.random()
@@ -41,7 +41,7 @@ def large_report(size: int) -> Report:
         elif draw < 0.15:
             result.outcome, result.message = "unsupported", f"{target} has no {op}"
         results.append(result)
-    return Report({"operators": 150}, results)
+    return Report({"operators": 150}, results, {result.known: {} for result in results if result.known})
 
 
 def _make_fail(result: Result, rng: random.Random) -> None:

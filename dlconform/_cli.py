@@ -5,10 +5,17 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import NoReturn
 
 from dlconform._model.errors import UsageError, match_name
 
-_USAGE_ERROR, _INTERRUPTED = 2, 130
+_FAILED, _USAGE_ERROR, _INTERRUPTED = 1, 4, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """With pytest's status for a usage error. argparse's own is pytest's for an interruption."""
+        self.exit(_USAGE_ERROR, f"{self.format_usage()}{self.prog}: error: {message}\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,15 +26,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parser().parse_args(words)
         return int(args.handler(args))
     except UsageError as error:
-        print(f"dlconform: {error}", file=sys.stderr)
+        print(_printable(f"dlconform: {error}"), file=sys.stderr)
         return _USAGE_ERROR
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails aloud
+        return _FAILED
     except KeyboardInterrupt:
         print("dlconform: interrupted", file=sys.stderr)
         return _INTERRUPTED
 
 
+def _printable(text: str) -> str:
+    import dlconform.reports as reports
+
+    return str(reports.printable(text))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="dlconform", description="Find silent faults in deep learning frameworks.")
+    parser = _Parser(prog="dlconform", description="Find silent faults in deep learning frameworks.")
     parser.add_argument("--version", action="version", version=f"dlconform {version('dlconform')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("run", help="check the frameworks and write a report; takes pytest's options too")
@@ -61,19 +77,28 @@ def _run(words: list[str]) -> int:
     if {"-h", "--help"} & set(words):
         parser.print_help()
         return 0
-    # xdist refuses to send a bare path to another machine.
-    ours: set[str] = set()
-    joined = [""]
-    add_options(lambda flag, **settings: ours.update([flag] if "metavar" in settings else []))
-    for word in words:
-        if joined[-1] in ours and not word.startswith("--"):
-            joined[-1] += f"={word}"
-        else:
-            joined.append(word)
     # The user's folder may hold a pytest project of its own, whose settings are not meant for this run.
     isolated = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--no-header"]
     suites = ["--pyargs", "--override-ini=testpaths=dlconform.suites"]
-    return pytest.main(["-p", "dlconform._pytest.plugin", *isolated, *suites, *joined[1:]])
+    return pytest.main(["-p", "dlconform._pytest.plugin", *isolated, *suites, *_joined(words)])
+
+
+def _joined(words: list[str]) -> list[str]:
+    """Each of our options as one word with its value: xdist refuses to send a bare path to another machine."""
+    from dlconform._pytest.options import LISTS, add_options
+
+    helps: dict[str, str] = {}
+    add_options(lambda flag, **settings: helps.update({flag: settings["help"]} if "metavar" in settings else {}))
+    joined = [""]
+    for word in words:
+        is_list = helps.get(joined[-1].partition("=")[0], "").endswith(LISTS)
+        if joined[-1] in helps and not word.startswith("--"):
+            joined[-1] += f"={word}"
+        elif is_list and not word.startswith("-") and (joined[-1].endswith(",") or word.startswith(",")):
+            joined[-1] += word  # the shell split "Sin, Exp"
+        else:
+            joined.append(word)
+    return joined[1:]
 
 
 def _backends(args: argparse.Namespace) -> int:
@@ -82,7 +107,7 @@ def _backends(args: argparse.Namespace) -> int:
 
     for backend in discover(registered(), read_pythons(args.python)):
         if backend.unavailable:
-            print(f"{backend.name}: unavailable\n  cause: {backend.unavailable}\n  cure: {backend.cure}")
+            print(_printable(f"{backend.name}: unavailable\n  cause: {backend.unavailable}\n  cure: {backend.cure}"))
             continue
         print(f"{backend.name} {backend.version}: {len(backend.operators)} operators")
         print(f"  Python {backend.python}: {backend.interpreter}")

@@ -1,8 +1,11 @@
 """Results as files, pages and terminal text; merge and diff. Not public API."""
 
-from ._commands import add_commands
-from ._folder import write
+from ._commands import add_commands, publish
+from ._coverage import shortfalls
+from ._folder import check_folder, write
 from ._format import read
+from ._journal import Journal
 from ._terminal import summary
+from ._words import printable
 
-__all__ = ["add_commands", "read", "summary", "write"]
+__all__ = ["Journal", "add_commands", "check_folder", "printable", "publish", "read", "shortfalls", "summary", "write"]

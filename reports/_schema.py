@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from dlconform._model.result import OUTCOMES
 
 _Number = float | str | None
 _Shard = Annotated[int, Meta(ge=1, le=100_000)]
+_Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 
 
 class Route(Struct):
@@ -37,6 +38,15 @@ class Gpu(Struct):
     name: str
 
 
+class Coverage(Struct):
+    planned: dict[str, tuple[int, int]]
+    deselected: dict[str, int]
+    checked: int
+    ran: list[str]
+    idle: dict[str, str]
+    unmet: list[tuple[str, str]]
+
+
 class Environment(Struct):
     dlconform: str | None = None
     python: str | None = None
@@ -48,12 +58,15 @@ class Environment(Struct):
     partial: str | None = None
     source: str = ""
     seed: int | None = None
-    seconds: float | None = None
+    seconds: _Seconds | None = None
     shard: tuple[_Shard, _Shard] | None = None
     selection: dict[str, Any] = {}
     operators: int = 0
     gpus: tuple[Gpu, ...] = ()
     backends: dict[str, Backend] = {}
+    coverage: Coverage | UnsetType = UNSET
+    held: dict[str, int] = {}
+    superseded: bool = False
     runs: tuple["Environment", ...] = ()
 
     def __post_init__(self) -> None:
@@ -80,6 +93,7 @@ class Evidence(Struct):
 
 class Row(Struct):
     outcome: Literal[OUTCOMES]  # type: ignore[valid-type]
+    seconds: _Seconds = 0
     evidence: Evidence | None = None
 
 
@@ -89,7 +103,7 @@ class KnownDefect(Struct):
     upstream: str | None = None
 
 
-class Checked(Struct):
+class Head(Struct):
     environment: Environment
-    results: list[Row]
+    results: list[Any]
     known_defects: dict[str, KnownDefect] = {}

@@ -19,6 +19,7 @@ def result(op="Relu", outcome="pass", target="torch/cpu/eager", *, size=3, suite
 
 
 def report(*results, environment=(), **fields):
+    fields.setdefault("known_defects", {each.known: {} for each in results if each.known})
     return Report({"profile": "standard", "seed": 0, "shard": None, **dict(environment)}, list(results), **fields)
 
 

@@ -8,8 +8,12 @@ import time
 
 import psutil
 import pytest
+import report_samples
 from planting import plant
+from report_samples import command
 from support import DLCONFORM
+
+from dlconform.reports import read, write
 
 HANGS_ON_COSH = """
 class Faulty(Wrapper):
@@ -37,6 +41,12 @@ def is_gone(process):
         return True
 
 
+def heed_signals():
+    """A background job inherits "ignore"."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def stopped_run(folder, workers, stop):
     """Calls `stop(the run, the pid of the pytest process that is stuck)`. Gives the report, if there is one."""
     mark = folder / "stuck"
@@ -48,7 +58,7 @@ def stopped_run(folder, workers, stop):
         env=env,
         stdout=subprocess.DEVNULL,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits "ignore"
+        preexec_fn=heed_signals,
     ) as run:
         try:
             wait_for(mark.exists)
@@ -70,9 +80,11 @@ def test_ctrl_c(tmp_path, workers):
     assert any(result["outcome"] == "pass" for result in report["results"])
 
 
-def test_a_cancelled_job(tmp_path):
-    report = stopped_run(tmp_path, 0, lambda run, stuck: run.terminate())
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_cancelled_job_or_a_closed_terminal(tmp_path, number):
+    report = stopped_run(tmp_path, 0, lambda run, stuck: run.send_signal(number))
     assert "interrupted" in report["partial"]
+    assert not list(tmp_path.glob("out/*.jsonl"))
 
 
 def test_a_killed_worker(tmp_path):
@@ -81,5 +93,19 @@ def test_a_killed_worker(tmp_path):
     assert not report["errors"]
 
 
-def test_even_a_killed_run_takes_its_backends_along(tmp_path):
+def test_even_a_killed_run_takes_its_backends_along_and_leaves_its_results(tmp_path):
     assert stopped_run(tmp_path, 0, lambda run, stuck: run.kill()) is None
+    assert command("merge", tmp_path / "out", "--report-dir", tmp_path / "merged") == 1
+    merged = read(tmp_path / "merged")
+    assert "killed" in merged.partial
+    assert {result.subject for result in merged.results if result.outcome == "pass"} >= {"Cos"}
+
+
+def test_a_closed_pipe_keeps_the_earlier_report(tmp_path):
+    write(earlier := report_samples.report(report_samples.result()), tmp_path / "out")
+    words = [*DLCONFORM, "run", "--backend=planted", "--op=Cos", "--report-dir=out"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, cwd=tmp_path, env=plant(tmp_path, "", base="numpy"), text=True, **pipes) as run:
+        run.stdout.close()
+        assert "Traceback" not in run.stderr.read()
+    assert (run.returncode != 0, read(tmp_path / "out")) == (True, earlier)

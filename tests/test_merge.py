@@ -49,7 +49,14 @@ def test_a_shard_given_twice_is_named_and_counts_once(merge):
 
 
 @pytest.mark.parametrize(
-    "other", [{"seed": 1}, {"profile": "quick"}, {"selection": {"backend": ["jax"]}}, {"gpus": [{"name": "B"}]}]
+    "other",
+    [
+        {"seed": 1},
+        {"profile": "quick"},
+        {"selection": {"backend": ["jax"]}},
+        {"selection": {"k": ["Sin"]}},
+        {"gpus": [{"name": "B"}]},
+    ],
 )
 def test_a_shard_of_another_run_fills_no_gap(merge, other):
     status, merged = merge(shard(1, 2), shard(2, 2, **other))
@@ -95,6 +102,36 @@ def test_what_went_wrong_in_a_part_is_kept(merge):
     differ, unavailable = merged.warnings
     assert "differ in jax version: 1 in" in differ
     assert unavailable.endswith("part0: no wheel")
+
+
+def test_an_earlier_merge_does_not_stand_in_for_a_lost_shard(merge):
+    _, earlier = merge(*(shard(index, started="2026-01-01") for index in (1, 2, 3)))
+    first, second, third = (shard(index, started="2026-01-02") for index in (1, 2, 3))
+    assert merge(earlier, merge(first, third)[1])[0] == 1
+    status, merged = merge(earlier, first, third)
+    assert (status, "shard 2/3 is missing" in merged.partial) == (1, True)
+    assert (merge(merged)[0], merge(merged, second)[0], merge(earlier, first, second, third)[0]) == (1, 0, 0)
+
+
+def test_a_backend_that_one_shard_lacks_leaves_a_gap(merge):
+    status, merged = merge(shard(1, 2, backends={"jax": {"unavailable": "no"}}), shard(2, 2, backends={"jax": {}}))
+    assert (status, "jax was unavailable in" in merged.partial) == (1, True)
+
+
+def test_shards_of_unlike_catalogs_are_not_one_run(merge):
+    def coverage(checksum):
+        planned = {"torch/cpu/eager": [len(RESULTS), checksum]}
+        return {"planned": planned, "deselected": {}, "checked": 1, "ran": [], "idle": {}, "unmet": []}
+
+    assert merge(shard(1, 2, coverage=coverage(7)), shard(2, 2, coverage=coverage(7)))[0] == 0
+    assert "different sets" in merge(shard(1, 2, coverage=coverage(7)), shard(2, 2, coverage=coverage(8)))[1].partial
+
+
+def test_shards_that_all_checked_nothing_fail(merge):
+    status, merged = merge(
+        *(report(result(outcome="unsupported", size=i), environment={"shard": [i, 2]}) for i in (1, 2))
+    )
+    assert (status, merged.errors[0].startswith("nothing was checked")) == (1, True)
 
 
 def test_an_unreadable_part_writes_nothing(tmp_path):

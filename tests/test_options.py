@@ -34,6 +34,11 @@ def toy(folder, *options, source=""):
         (["--python", "torch=/no/such/python"], "is not a program"),
         (["--known", "absent.toml"], "cannot read absent.toml"),
         (["--report-dir", f"{__file__}/out"], "is a file, not a folder"),
+        (["--report-dir", ""], "--report-dir is empty"),
+        (["--report-dir", "x" * 300], "File name too long"),
+        *(([option, "~nosuchuser/x"], "no home folder") for option in ("--report-dir", "--known", "--operators")),
+        (["--op", "Sin,", "Exq"], "unknown operator 'Exq'"),
+        (["--op", "Sin", "Exp"], "'Exp' is no option, file or node id"),
         (["--case-timeout", "0"], "above 0"),
     ],
 )
@@ -62,18 +67,25 @@ def test_a_selection_that_checks_nothing_fails(tmp_path):
     assert outcome.status == 1
     assert {result["outcome"] for result in outcome.results} == {"unsupported"}
     assert "nothing was checked" in outcome.output
+    again = toy(tmp_path, "--op", "Cos", "--case", "typo")
+    assert (again.status, "--case typo: no check" in again.output, again.report) == (1, True, outcome.report)
 
 
-def test_a_missing_backend_fails_the_run_only_if_required(tmp_path):
+def test_a_required_target_that_is_missing_is_named(tmp_path):
     env, options = plant(tmp_path, "", "numpy"), ("--backend", "planted,eddl", "--op", "Cos", "--profile", "quick")
-    spared = run(tmp_path, *options, "--require", "planted/*", env=env)
-    assert (spared.status, spared.output.count("No module named 'pyeddl'")) == (0, 1)
-    required = run(tmp_path, *options, "--require", "eddl/*,planted/cuda*", env=env)
-    assert required.status == 1
-    assert required.report["errors"] == [
+    outcome = run(tmp_path, *options, "--require", "planted/*,eddl/*,planted/cuda*", env=env)
+    assert (outcome.status, outcome.output.count("No module named 'pyeddl'")) == (1, 1)
+    assert outcome.report["errors"] == [
+        "--backend eddl: eddl is unavailable",
         "--require eddl/*: eddl is unavailable",
         "--require planted/cuda*: no such target was found or selected",
     ]
+
+
+def test_a_backend_that_was_not_named_may_be_missing(tmp_path):
+    others = [f"--python={name}=false" for name in ("torch", "tensorflow", "jax", "mxnet", "caffe", "eddl")]
+    outcome = run(tmp_path, *others, "--op", "Sin", "--profile", "quick", env=plant(tmp_path, "", "numpy"))
+    assert (outcome.status, "Unavailable: torch" in outcome.output) == (0, True)
 
 
 def test_the_rerun_command_and_junit_show_a_failure(tmp_path):

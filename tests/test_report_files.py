@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from report_samples import report, result
+from report_samples import command, report, result
+from support import DLCONFORM
 
+from dlconform._cli import main
 from dlconform._model.errors import UsageError
-from dlconform.reports import read, write
+from dlconform.reports import Journal, publish, read, write
 
 FROZEN = Path(__file__).parent / "data" / "results-schema-1.json"
 
@@ -75,7 +77,7 @@ BAD_FILES = {
     "is empty": b"",
     "is truncated": FROZEN.read_bytes()[:2000],
     "not a dlconform results file: invalid JSON": b"<!doctype html>",
-    "can't decode": b"\x80\x04\x95 a pickle",
+    "not UTF-8": b"\x80\x04\x95 a pickle",
     "no schema number": b'{"results": []}',
     "not a dlconform results file: it has": b"[1]",
     "nested too deeply": b"[" * 200_000,
@@ -84,6 +86,16 @@ BAD_FILES = {
     "missing required field `id` - at `$.results[1]`": edited(lambda data: data["results"][1].pop("id")),
     "Expected `str`, got `int` - at `$.results[0].ops[0]`": edited(lambda data: data["results"][0].update(ops=[3])),
     "'ok' - at `$.results[0].outcome`": edited(lambda data: data["results"][0].update(outcome="ok")),
+    "the limit is 32 levels": edited(
+        lambda data: data["results"][0].update(attrs={"a": json.loads("[" * 50 + "]" * 50)})
+    ),
+    "is there twice": edited(lambda data: data["results"].append(data["results"][0])),
+    "the key 'outcome' is given twice": FROZEN.read_bytes().replace(b'"fail",', b'"fail","outcome":"pass",'),
+    "the key 'errors' is given twice": FROZEN.read_bytes().replace(b'"partial"', b'"errors":[],"partial"'),
+    "known as '', which": edited(lambda data: data["results"][0].update(known="")),
+    "known as 'made-up', which": edited(lambda data: data["results"][0].update(known="made-up")),
+    "4300 digits": FROZEN.read_bytes().replace(b'"seed":0', b'"seed":' + b"9" * 5000),
+    "`$.results[0].seconds`": FROZEN.read_bytes().replace(b'"seconds":0.0', b'"seconds":1e999'),
     "holds NaN": edited(lambda data: data["results"][0].update(seconds=float("nan"))),
     "out of range - at `$.environment.seconds`": edited(lambda data: data["environment"].update(seconds=10**400)),
     "shard is [3, 2]": edited(lambda data: data["environment"].update(shard=[3, 2])),
@@ -98,6 +110,75 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, cause):
     (tmp_path / "results.json").write_bytes(BAD_FILES[cause])
     with pytest.raises(UsageError, match=f"{re.escape(str(tmp_path / 'results.json'))}.*{re.escape(cause)}"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(("size", "cause"), [(5 * 10**9, "larger than the limit"), (2 * 10**9, "not enough memory")])
+def test_a_huge_file_is_refused_under_a_memory_limit(tmp_path, size, cause):
+    with open(tmp_path / "results.json", "wb") as file:
+        file.truncate(size)
+    limited = ["sh", "-c", 'ulimit -v 500000 && OPENBLAS_NUM_THREADS=1 exec "$@"', "sh", *DLCONFORM]
+    done = subprocess.run([*limited, "diff", tmp_path, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (4, 1, True), done.stderr
+
+
+def test_a_journal_is_read_up_to_its_torn_line_and_goes_with_the_next_report(tmp_path):
+    write(report(result("Old")), tmp_path)
+    finished = [result("Abs"), result("Tan", "fail", known="met")]
+    journal = Journal(report(partial="killed", known_defects={"met": {}, "not met": {}}), tmp_path)
+    for each in (*finished, result("Relu")):
+        journal.add(each)
+    journal.close()
+    (path,) = tmp_path.glob("*.jsonl")
+    path.write_bytes(path.read_bytes()[:-40] + bytes(100))
+    assert read(tmp_path) == report(*finished, partial="killed")
+    assert read(tmp_path / "results.json").results == [result("Old")]
+    assert read(write(report(result("New")), tmp_path).parent).results == [result("New")]
+
+
+@pytest.mark.parametrize("name", ["index.html", "results.json", "summary.md"])
+def test_a_users_file_of_the_same_name_is_never_replaced(tmp_path, name, capsys):
+    write(report(result()), tmp_path)
+    (tmp_path / name).write_text('{"mine": "about dlconform"}')
+    before = contents(tmp_path)
+    with pytest.raises(UsageError, match=f"dlconform did not write {name}"):
+        write(report(result("Abs")), tmp_path)
+    assert main(["run", f"--report-dir={tmp_path}"]) == main(["merge", str(FROZEN), f"--report-dir={tmp_path}"]) == 4
+    assert "Looking for" not in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+def test_a_new_report_takes_the_old_diff_away_but_not_a_users(tmp_path):
+    write(report(result()), tmp_path)
+    assert command("diff", tmp_path, tmp_path, "--report-dir", tmp_path) == 0
+    write(report(result(outcome="fail")), tmp_path)
+    assert not list(tmp_path.glob("diff.*"))
+    (tmp_path / "diff.md").write_text("mine")
+    write(report(result()), tmp_path)
+    with pytest.raises(UsageError, match=r"did not write diff\.md"):
+        command("diff", tmp_path, tmp_path, "--report-dir", tmp_path)
+    assert (tmp_path / "diff.md").read_text() == "mine"
+
+
+def test_a_report_without_results_replaces_only_its_like(tmp_path):
+    for error in ("first", "second"):
+        publish(report(errors=[error]), tmp_path)
+        assert read(tmp_path).errors == [error]
+    write(report(result()), tmp_path)
+    assert "the earlier report" in publish(report(errors=["third"]), tmp_path)
+    assert read(tmp_path) == report(result())
+    publish(report(environment={"shard": [2, 2]}), tmp_path)
+    assert read(tmp_path).environment["shard"] == [2, 2]
+
+
+def test_paths_are_taken_as_typed(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    write(report(result()), tmp_path / "home/in")
+    assert main(["merge", "~/in", "--report-dir=~/out"]) == 0
+    assert [run["source"] for run in read(tmp_path / "home/out").environment["runs"]] == ["~/in"]
+    assert main(["merge", "~/in", "--report-dir="]) == main(["diff", "~/in", "~nosuchuser/x"]) == 4
+    assert "there is no home folder ~nosuchuser" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
 
 
 def test_a_folder_without_results_is_named(tmp_path):

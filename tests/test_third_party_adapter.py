@@ -47,7 +47,8 @@ def test_example_is_short():
 def test_example_passes_on_opencl(opencl_device, installed, tmp_path):
     outcome = run_on_tinygrad(installed, tmp_path, f"--op={','.join(OPERATORS)},Erf")
 
-    assert outcome.status == 0, outcome.output
+    assert [error.partition(":")[0] for error in outcome.report["errors"]] == ["--op Erf"], outcome.output
+    assert {result["outcome"] for result in outcome.results if not result["known"]} <= {"pass", "unsupported", "void"}
     assert opencl_device in json.dumps(outcome.report["environment"])
     passes = outcome.where(outcome="pass")
     assert {result["target"] for result in passes} == {"tinygrad/cl/eager"}

@@ -115,7 +115,9 @@ jobs:
         if: ${{ always() }}
         with:
           name: dlconform-shard-${{ strategy.job-index }}
-          path: shards/*/results.json
+          path: |
+            shards/*/results.json
+            shards/*/dlconform-unfinished.jsonl
           if-no-files-found: error
           overwrite: true
 

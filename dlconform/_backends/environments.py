@@ -17,6 +17,7 @@ import platformdirs
 from dlconform._backends.recipes import StepFailed, build, say
 from dlconform._model.backend import Backend, Recipe
 from dlconform._model.errors import UsageError
+from dlconform._model.paths import typed_path
 
 _CURRENT = "current"
 _ATTEMPT = "env-"
@@ -25,7 +26,7 @@ _ATTEMPT = "env-"
 def home() -> Path:
     """The folder for environments and caches. It may not exist yet."""
     if chosen := os.environ.get("DLCONFORM_HOME"):
-        return Path(chosen).expanduser().absolute()
+        return typed_path(chosen).absolute()
     return platformdirs.user_cache_path("dlconform").absolute()
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -13,9 +12,11 @@ from packaging.version import InvalidVersion, Version
 
 from dlconform._cases.cases import Case
 from dlconform._compare.wording import sentence
+from dlconform._known.patterns import found
 from dlconform._model.mismatch import Mismatch
 from dlconform._model.remote import Died
 from dlconform._model.samples import frozen
+from dlconform._model.target import names_target
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Condition:
         case = where.case
         return (
             self.has_ops(case)
-            and _matches(self.targets, [where.target, where.target.partition("/")[2]])
+            and self._has_target(where.target)
             and _matches(self.dtypes, [case.dtype])
             and _matches(self.variants, [case.variant.name or "plain"])
             and _matches(self.suites, [where.suite])
@@ -92,8 +93,8 @@ class Condition:
                 self.scale is None or (mismatch.scale is not None and self.scale[0] <= mismatch.scale <= self.scale[1])
             )
             and self._bounds(mismatch)
-            and (not self.error or _found(self.error, error.stderr if isinstance(error, Died) else str(error or "")))
-            and (not self.message or _found(self.message, sentence(mismatch)))
+            and (not self.error or found(self.error, error.stderr if isinstance(error, Died) else str(error or "")))
+            and (not self.message or found(self.message, sentence(mismatch)))
         )
 
     def _bounds(self, mismatch: Mismatch) -> bool:
@@ -110,6 +111,11 @@ class Condition:
                 for name, (low, high) in self.inputs.items()
             )
         )
+
+    def _has_target(self, target: str) -> bool:
+        """As --target reads a pattern, which here may also leave out the backend."""
+        names = target, target.partition("/")[2]
+        return not self.targets or any(names_target(pattern, name) for pattern in self.targets for name in names)
 
     def _has_attrs(self, case: Case) -> bool:
         """The attributes are the sample's, or those of one node of a chain or a model."""
@@ -160,10 +166,6 @@ class KnownDefect:
 def _matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
     folded = (name.casefold() for name in names)
     return not patterns or any(name == each or fnmatchcase(name, each) for name in folded for each in patterns)
-
-
-def _found(pattern: str, text: str) -> bool:
-    return re.search(pattern, text, re.IGNORECASE) is not None
 
 
 def _folded(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,117 +1,132 @@
 """Reads a known-defect file as people really save it, or says which line is wrong and why."""
 
-import codecs
+import io
+import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from dlconform._known import vocabulary
 from dlconform._known.entry import Condition, KnownDefect
+from dlconform._known.patterns import checked_pattern
+from dlconform._known.places import CONDITIONS, Place, key_of
+from dlconform._known.vocabulary import SuiteNames
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.errors import UsageError, match_name, unknown_name
-from dlconform._model.result import DIAGNOSES, KINDS, SUITES
+from dlconform._model.files import MIB, MOST_LEVELS, read_text, values_in
+from dlconform._model.result import DIAGNOSES, KINDS, SUITES, XFAIL
 from dlconform._oracle.registry import SUBJECTS
 
 FORMAT = 1
-_CONDITIONS = tuple(each.name for each in fields(Condition))
+_MOST_BYTES = 4 * MIB
 _TEXTS = ("id", "backend", "summary", "kind", "versions", "seen", "upstream", "script")
-_SPELLINGS = {
-    **{name[:-1]: name for name in (*_CONDITIONS, "versions") if name.endswith("s") and name != "diagnosis"},
-    "operator": "ops",
-    "operators": "ops",
-    "diagnoses": "diagnosis",
-    "defects": "defect",
+_KEYS = (*_TEXTS, *CONDITIONS, "when", "also", "witnesses", "intermittent")
+_CHOICES: dict[str, tuple[str, Collection[str]]] = {
+    "diagnosis": ("diagnosis", DIAGNOSES),
+    "dtypes": ("dtype", DTYPES),
+    "suites": ("suite", SUITES),
+    "ops": ("operator", SUBJECTS),
+    "compared": ("comparison", ("value", "change")),
 }
-_HEADER = re.compile(r"\s*\[\[\s*defects?\s*\]\]", re.IGNORECASE)
+# tomllib needs time and memory that grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"""(?m)^[ \t\[]*+(?:[\w"'-]++[ \t]*+\.[ \t]*+){{{MOST_LEVELS}}}""")
 
 
-def read_defects(path: Path, backends: Collection[str], owner: str = "") -> list[KnownDefect]:
-    """`owner` is the backend that ships the file. In a user's file each entry names one of `backends`."""
-    text = _text(path)
-    # Tables that differ in letter case would otherwise be two arrays, and lose their order.
-    lines = [_HEADER.sub("[[defect]]", line, count=1) if _HEADER.match(line) else line for line in text.split("\n")]
-    try:
-        document = tomllib.loads("\n".join(lines))
-    except tomllib.TOMLDecodeError as error:
-        cause = str(error).replace("at end of document", f"at line {len(text.rstrip().splitlines())}")
-        raise UsageError(f"{path} is not valid TOML: {cause}") from None
-    starts = [number for number, line in enumerate(lines) if _HEADER.match(line)]
-    whole = _Place(path, lines, 0, len(lines))
-    for key, value in document.items():
-        with whole.at(key):
-            if key.casefold() == "format" and value != FORMAT:
-                raise UsageError(f"its format is {value!r}, and this dlconform reads format {FORMAT}")
-    top = whole.keyed(document, ("defect", "format"), "each entry starts with [[defect]]")
-    tables = top.get("defect", [])
-    with whole.at("defect"):
-        if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
-            raise UsageError("each entry starts with [[defect]], in double brackets")
-    spans = list(zip(starts, [*starts[1:], len(lines)], strict=False))
+@dataclass
+class _Context:
+    """What the entries of one file share."""
+
+    backends: Collection[str]
+    owner: str
+    suites: SuiteNames
+    scripts: dict[str, str] = field(default_factory=dict)
+
+
+def read_defects(
+    path: Path,
+    backends: Collection[str],
+    owner: str = "",
+    suites: SuiteNames | None = None,
+    taken: Mapping[str, str] | None = None,
+) -> list[KnownDefect]:
+    """`owner` is the backend that ships the file. In a user's file each entry names one of `backends`.
+
+    `taken` says where each id of other files stands.
+    """
+    context, others = _Context(backends, owner, suites or SuiteNames()), {XFAIL: "dlconform itself", **(taken or {})}
     entries: dict[str, KnownDefect] = {}
-    for position, table in enumerate(tables):
-        place = _Place(path, lines, *spans[position]) if len(spans) == len(tables) else whole
-        entry = _entry(table, place, backends, owner)
+    for table, place in _tables(path):
+        entry = _entry(table, place, context)
         with place.at("id"):
+            if entry.id in others:
+                raise UsageError(f"the id {entry.id!r} is also used in {others[entry.id]}; rename or delete this entry")
             if entries.setdefault(entry.id, entry) is not entry:
                 raise UsageError(f"the id {entry.id!r} is used twice")
     return list(entries.values())
 
 
 def _text(path: Path) -> str:
+    return io.StringIO(read_text(path, _MOST_BYTES), newline=None).read()
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return re.sub("\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise UsageError(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        document = tomllib.loads(text)
+        if any(type(value) is int and value.bit_length() > 64 for value in values_in(document)):
+            raise ValueError
+    except tomllib.TOMLDecodeError as error:
+        cause = str(error).replace("at end of document", f"at line {len(text.rstrip().splitlines())}")
+        raise UsageError(f"{path} is not valid TOML: {cause}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply: the limit is {MOST_LEVELS} levels") from None
+    except ValueError:
+        raise UsageError(f"{path} holds an integer of more than 64 bits") from None
+    return document
 
 
-class _Place:
-    """A span of a file's lines, for error messages."""
-
-    def __init__(self, path: Path, lines: list[str], start: int, stop: int) -> None:
-        self.path, self._lines, self._span = path, lines, range(start, stop)
-
-    @contextmanager
-    def at(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except UsageError as error:
-            names = "|".join(map(re.escape, [key, *(other for other in _SPELLINGS if _SPELLINGS[other] == key)]))
-            pattern = re.compile(rf"""^[^#]*?(?<![\w-])({names})["']?\s*[=\]]""", re.IGNORECASE)
-            line = next((number for number in self._span if pattern.match(self._lines[number])), self._span.start)
-            raise UsageError(f"{self.path}, line {line + 1}: {error}") from None
-
-    def keyed(self, table: dict[str, Any], allowed: Collection[str], hint: str = "") -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for spelled, value in table.items():
-            key = _SPELLINGS.get(spelled.casefold(), spelled.casefold())
-            with self.at(spelled):
-                if key not in allowed:
-                    raise (
-                        UsageError(f"unknown key {spelled!r}: {hint}")
-                        if hint
-                        else unknown_name("key", spelled, allowed)
-                    )
-                if key in found:
-                    raise UsageError(f"{key} is given twice")
-            found[key] = value
-        return found
+def _tables(path: Path) -> list[tuple[dict[str, Any], Place]]:
+    """The entries, in the file's order."""
+    text = _text(path)
+    document, lines = _parse(path, text), text.split("\n")
+    whole = Place(path, lines, range(len(lines)))
+    for spelled, value in document.items():
+        with whole.at(spelled):
+            if key_of(spelled) == "format" and value != FORMAT:
+                raise UsageError(f"its format is {value!r}, and this dlconform reads format {FORMAT}")
+    found: list[tuple[dict[str, Any], Place]] = []
+    headers = whole.entries()
+    for spelled, tables in ((key, value) for key, value in document.items() if key_of(key) != "format"):
+        with whole.at(spelled):
+            if key_of(spelled) != "defect":
+                raise UsageError(f"unknown key {spelled!r}: each entry starts with [[defect]]")
+            if not (isinstance(tables, list) and all(isinstance(table, dict) for table in tables)):
+                raise UsageError("each entry starts with [[defect]], in double brackets")
+        places = headers.get(spelled, [])
+        found += zip(tables, places if len(places) == len(tables) else [whole] * len(tables), strict=True)
+    return sorted(found, key=lambda item: item[1].span.start)
 
 
-def _entry(table: dict[str, Any], place: _Place, backends: Collection[str], owner: str) -> KnownDefect:
-    table = {"backend": owner} | place.keyed(
-        table, (*_TEXTS, *_CONDITIONS, "when", "also", "witnesses", "intermittent")
-    )
+def _keyed(table: dict[str, Any], allowed: Collection[str], place: Place) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for spelled, value in table.items():
+        with place.at(spelled):
+            if (key := key_of(spelled)) not in allowed:
+                raise unknown_name("key", spelled, allowed)
+            if key in found:
+                raise UsageError(f"{key} is given twice")
+        found[key] = value
+    return found
+
+
+def _entry(table: dict[str, Any], place: Place, context: _Context) -> KnownDefect:
+    table = {"backend": context.owner} | _keyed(table, _KEYS, place)
     texts = {}
     for key in _TEXTS:
         with place.at(key):
@@ -124,60 +139,99 @@ def _entry(table: dict[str, Any], place: _Place, backends: Collection[str], owne
         if re.search(r"\s", texts["id"]):
             raise UsageError(f"the id {texts['id']!r} must be one word")
     with place.at("backend"):
-        texts["backend"] = match_name("backend", texts["backend"], backends)
+        texts["backend"] = match_name("backend", texts["backend"], context.backends)
     with place.at("kind"):
         texts["kind"] = texts["kind"] and match_name("kind", texts["kind"], KINDS)
     with place.at("versions"):
         texts["versions"] = _specifier(texts["versions"])
     with place.at("script"):
-        texts["script"] = texts["script"] and _text(place.path.parent / texts["script"])
-    when, also = _conditions("when", table, place) or (Condition(),), _conditions("also", table, place)
+        texts["script"] = texts["script"] and _script(texts["script"], place.path.parent, context)
+    condition = _condition(table, place)
+    when, also = _conditions("when", table, place), _conditions("also", table, place)
+    for each in (condition, *when, *also):
+        _check_names(each, each.ops or condition.ops, texts["backend"], place, context)
     with place.at("witnesses"):
         witnesses = tuple(_strings("witnesses", table["witnesses"])) if "witnesses" in table else ()
     with place.at("intermittent"):
         if not isinstance(intermittent := table.get("intermittent", False), bool):
             raise UsageError("intermittent must be true or false, without quotes")
-    given: dict[str, Any] = {"when": when, "also": also, "witnesses": witnesses, "intermittent": intermittent, **texts}
-    return KnownDefect(condition=_condition(table, place), shipped=bool(owner), **given)
+    given: dict[str, Any] = {"also": also, "witnesses": witnesses, "intermittent": intermittent, **texts}
+    return KnownDefect(condition=condition, when=when or (Condition(),), shipped=bool(context.owner), **given)
 
 
-def _conditions(key: str, table: dict[str, Any], place: _Place) -> tuple[Condition, ...]:
-    tables = table.get(key) or []
+def _script(name: str, folder: Path, context: _Context) -> str:
+    """A script is copied into reports, which get published."""
+    # Some installers make each file of a package a link.
+    settle = os.path.abspath if context.owner else os.path.realpath
+    if "\0" in name or not Path(path := settle(folder / name)).is_relative_to(settle(folder)):
+        raise UsageError(f"the script {name!r} lies outside the folder of this file; move it there")
+    if not os.path.isfile(path):
+        raise UsageError(f"cannot read {folder / name}: there is no such file")
+    if path not in context.scripts:
+        context.scripts[path] = _text(folder / name)
+    return context.scripts[path]
+
+
+def _conditions(key: str, table: dict[str, Any], place: Place) -> tuple[Condition, ...]:
+    if key not in table:
+        return ()
+    tables = table[key]
     with place.at(key):
-        if not (isinstance(tables, list) and all(isinstance(each, dict) for each in tables)):
-            raise UsageError(f'{key} must be a list of tables, such as [{{ tensors = "d/dx" }}]')
-    return tuple(_condition(place.keyed(each, _CONDITIONS), place) for each in tables)
+        if not (isinstance(tables, list) and tables and all(isinstance(each, dict) and each for each in tables)):
+            raise UsageError(f'{key} must be a list of conditions, such as [{{ tensors = "d/dx" }}], or be left out')
+    return tuple(_condition(_keyed(each, CONDITIONS, place), place) for each in tables)
 
 
-def _condition(table: dict[str, Any], place: _Place) -> Condition:
-    vocabularies = {"diagnosis": DIAGNOSES, "dtypes": DTYPES, "suites": SUITES, "ops": tuple(SUBJECTS)}
+def _condition(table: dict[str, Any], place: Place) -> Condition:
     values: dict[str, Any] = {}
-    for key in [name for name in _CONDITIONS if name in table]:
-        value = table[key]
+    for key in [name for name in CONDITIONS if name in table]:
         with place.at(key):
-            if key == "attrs":
-                if not isinstance(value, dict):
-                    raise UsageError("attrs must be a table, such as { ceil_mode = 1 }")
-                values[key] = {name.casefold(): wanted for name, wanted in value.items()}
-            elif key in ("error", "message"):
-                values[key] = _pattern(key, _string(key, value))
-            elif key == "scale":
-                values[key] = _range(key, value)
-            elif key == "inputs":
-                if not (isinstance(value, dict) and value):
-                    raise UsageError("inputs must be a table of ranges, such as { x = [-0.1, 0.1] }")
-                values[key] = {name.casefold(): _range(key, ends) for name, ends in value.items()}
-            elif key.startswith("max_"):
-                if not _number(key, value) >= 0:
-                    raise UsageError(f"{key} must not be negative")
-                values[key] = value
-            else:
-                names = _strings(key, value)
-                if key in vocabularies:
-                    kind = {"ops": "operator", "diagnosis": key}.get(key, key[:-1])
-                    names = [match_name(kind, name, vocabularies[key]) for name in names]
-                values[key] = tuple(name.casefold() for name in names)
+            values[key] = _value(key, table[key])
     return Condition(**values)
+
+
+def _value(key: str, value: Any) -> Any:
+    if value in ("", [], {}):
+        raise UsageError(f"{key} is empty; leave it out to cover all")
+    if key == "attrs":
+        if not isinstance(value, dict) or any(type(each) is dict for each in values_in(value)[1:]):
+            raise UsageError("attrs must be a table of values, such as { ceil_mode = 1 }")
+        return {name.casefold(): wanted for name, wanted in value.items()}
+    if key in ("error", "message"):
+        return checked_pattern(key, _string(key, value))
+    if key == "scale":
+        return _range(key, value)
+    if key == "inputs":
+        if not isinstance(value, dict):
+            raise UsageError("inputs must be a table of ranges, such as { x = [-0.1, 0.1] }")
+        return {name.casefold(): _range(key, ends) for name, ends in value.items()}
+    if key.startswith("max_"):
+        if not _number(key, value) >= 0:
+            raise UsageError(f"{key} must not be negative")
+        if key == "max_share" and value > 1:
+            raise UsageError("max_share is a share from 0 to 1, not a percentage")
+        return value
+    kind, choices = _CHOICES.get(key, ("", ()))
+    return tuple((match_name(kind, name, choices) if kind else name).casefold() for name in _strings(key, value))
+
+
+def _check_names(condition: Condition, ops: Collection[str], backend: str, place: Place, context: _Context) -> None:
+    with place.at("variants"):
+        for pattern in condition.variants:
+            vocabulary.require_variant(pattern, ops, context.suites)
+    with place.at("checks"):
+        for pattern in condition.checks:
+            vocabulary.require_check(pattern, context.suites)
+    with place.at("traits"):
+        for pattern in condition.traits:
+            vocabulary.require_trait(pattern, ops)
+    with place.at("attrs"):
+        for name in condition.attrs:
+            vocabulary.require_attribute(name, ops)
+    with place.at("targets"):
+        for pattern in condition.targets:
+            if (named := pattern.partition("/")[0]) != backend.casefold() and named in context.backends:
+                raise UsageError(f"{pattern!r} names targets of {named}, and this entry is about {backend}")
 
 
 def _string(key: str, value: Any) -> str:
@@ -187,9 +241,10 @@ def _string(key: str, value: Any) -> str:
 
 
 def _strings(key: str, value: Any) -> list[str]:
-    if value == []:
-        raise UsageError(f"{key} is empty; leave it out to cover all")
-    return [_string(key, name).strip() for name in (value if isinstance(value, list) else [value])]
+    names = [_string(key, name).strip() for name in (value if isinstance(value, list) else [value])]
+    if not (names and all(names)):
+        raise UsageError(f"{key} is empty, or holds an empty name")
+    return names
 
 
 def _range(key: str, value: Any) -> tuple[float, float]:
@@ -204,15 +259,10 @@ def _number(key: str, value: Any) -> float:
     return value
 
 
-def _pattern(key: str, text: str) -> str:
-    try:
-        return re.compile(text).pattern
-    except re.error as error:
-        raise UsageError(f"{key} is not a regular expression: {error}") from None
-
-
 def _specifier(text: str) -> str:
     """A bare version stands for its whole series."""
+    if len(text) > 200:
+        raise UsageError("versions is longer than the limit of 200 characters")
     if text[:1].isdigit():
         text = f"=={text}.*" if re.fullmatch(r"[\d.]*\d", text) else f"=={text}"
     try:

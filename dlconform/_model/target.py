@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 
 class Capability(enum.Enum):
@@ -72,3 +73,9 @@ class Target:
     batched: bool = False
     """Whether compiling many cases as one graph saves time."""
     routes: tuple[Route, ...] = ()
+
+
+def names_target(pattern: str, target: str) -> bool:
+    """A pattern may leave out the end of a name: `torch` and `torch/cpu` stand for all that starts so."""
+    pattern, target = pattern.casefold().rstrip("/"), target.casefold()
+    return any(fnmatchcase(target, pattern + rest) for rest in ("", "/*", ":*"))

@@ -37,7 +37,7 @@ def each(argument: str, source: ValueSource) -> pytest.MarkDecorator:
 
 
 def needs(*capabilities: Capability) -> pytest.MarkDecorator:
-    """Without these capabilities the check is `unsupported` on a baseline, and is left out on any other target."""
+    """Without these capabilities the check is `unsupported`."""
     return pytest.mark.needs.with_args(*capabilities)
 
 

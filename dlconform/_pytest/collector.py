@@ -1,7 +1,9 @@
 """Gathers results as they arrive, shows progress, and writes the report however the run ends."""
 
+import contextlib
 import json
 import time
+from collections import defaultdict
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -10,8 +12,10 @@ import pytest
 import dlconform.reports as reports
 from dlconform._known.entry import KnownDefect
 from dlconform._model.errors import UsageError
+from dlconform._model.paths import anonymous
 from dlconform._model.result import Result
-from dlconform._pytest.conclusion import conclude
+from dlconform._pytest.conclusion import conclude, unfinished
+from dlconform._pytest.coverage import Census, coverage_of
 from dlconform._pytest.selection import Selection
 
 _SECONDS_BETWEEN_LINES = 10.0
@@ -21,10 +25,18 @@ class ResultCollector:
     """The plugin of xdist's controller, or of the only process."""
 
     def __init__(
-        self, config: pytest.Config, selection: Selection, defects: Sequence[KnownDefect], started: float
+        self,
+        config: pytest.Config,
+        selection: Selection,
+        defects: Sequence[KnownDefect],
+        census: Census,
+        started: float,
     ) -> None:
         self._config, self._selection, self._defects, self._started = config, selection, defects, started
         self._results: dict[str, Result] = {}
+        self._by_duty: dict[str, list[Result]] = defaultdict(list)
+        self._census = census
+        self._journal: Any = None
         self._covered: set[str] = set()
         self._faults: list[str] = []
         self._errors: list[str] = []
@@ -53,7 +65,9 @@ class ResultCollector:
             self._faults.append(f"collecting {report.nodeid}: {_last_line(report.longreprtext)}")
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, error: object) -> None:
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if census := getattr(node, "workeroutput", {}).get("dlconform"):
+            self._census = Census(**census)
         if error:
             self._stopped_by = self._stopped_by or "a pytest worker died"
 
@@ -61,7 +75,10 @@ class ResultCollector:
         self._stopped_by = str(excinfo.value) or "the run was interrupted"
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._faults.append(excinfo.exconly())
+        if isinstance(excinfo.value, BrokenPipeError):
+            self._stopped_by = "the output was closed"
+        else:
+            self._faults.append(excinfo.exconly())
 
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
         """No dots: there would be tens of thousands."""
@@ -73,23 +90,30 @@ class ResultCollector:
     def pytest_runtest_logreport(self, report: Any) -> None:
         if not hasattr(report, "dlconform"):
             if report.failed and report.when != "???" and report.nodeid.startswith("suites/"):  # "???": a worker died
-                self._faults.append(f"{report.nodeid}: {getattr(report.longrepr, 'reprcrash', report.longrepr)}")
+                self._faults.append(f"{report.nodeid}: {getattr(report, 'fault', report.longrepr)}")
             return
         result = Result(**json.loads(report.dlconform))
         if report.failed and not result.is_new_failure:  # a strict xfail mark on a check that passes
             self._errors.append(f"{result.id}: {report.longreprtext}")
         report.dlconform = None  # pytest keeps every report to the end
         self._results[result.id] = result
+        if self._journal is None:
+            head = unfinished(self._selection, self._defects, self._started)
+            self._journal = reports.Journal(head, self._selection.options.report_dir)
+            self._config.add_cleanup(self._journal.close)
+        self._journal.add(result)
+        self._by_duty[report.__dict__.pop("duty")].append(result)
         self._covered.update(report.__dict__.pop("covered_by"))
         self._new += result.is_new_failure
         if self._terminal and self._config.get_verbosity() <= 0 and time.time() >= self._next_line:
             self._next_line = time.time() + _SECONDS_BETWEEN_LINES
             minutes, seconds = divmod(int(time.time() - self._started), 60)
-            self._terminal.write_line(
-                f"{minutes:2}:{seconds:02}  {len(self._results):,} of {self._expected:,} checks, "
-                f"{self._new:,} failed; now {result.subject} on {result.target}"
-            )
-            self._terminal.flush()
+            with contextlib.suppress(OSError):  # the checks are worth finishing when nobody reads this any more
+                self._terminal.write_line(
+                    f"{minutes:2}:{seconds:02}  {len(self._results):,} of {self._expected:,} checks, "
+                    f"{self._new:,} failed; now {result.subject} on {result.target}"
+                )
+                self._terminal.flush()
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
@@ -99,21 +123,19 @@ class ResultCollector:
         if missing > 0 or (self._stopped_by and not self._expected):
             cause = self._stopped_by or "the run stopped early"
             partial = f"{cause}: {missing:,} of {self._expected:,} checks have no result"
-        option = self._config.option
-        deselected = bool(
-            option.keyword or option.markexpr or option.deselect or any(".py" in arg for arg in self._config.args)
-        )
-        results = list(self._results.values())
-        covered = [defect for defect in self._defects if defect.id in self._covered]
-        report = conclude(
-            self._selection, results, self._defects, [] if deselected else covered, partial, self._started
-        )
+        options, results = self._selection.options, list(self._results.values())
+        whole = not (options.narrowed or options.resumed)
+        covered = [defect for defect in self._defects if whole and defect.id in self._covered]
+        coverage = coverage_of(options, self._census, results, self._by_duty["due"], self._by_duty["waived"])
+        report = conclude(self._selection, results, self._defects, covered, coverage, partial, self._started)
         report.errors += self._errors[:5] + [f"a fault in dlconform itself, in {fault}" for fault in self._faults[:5]]
+        for name in ("environment", "warnings", "errors", "partial"):
+            setattr(report, name, anonymous(getattr(report, name)))
         try:
-            self._summary = reports.summary(report, reports.write(report, self._selection.options.report_dir))
+            self._summary = reports.publish(report, options.report_dir)
         except UsageError as error:
             report.errors.append(str(error))
-            self._summary = reports.summary(report, self._selection.options.report_dir).rpartition("\n")[0]
+            self._summary = reports.summary(report, options.report_dir).rpartition("\n")[0]
         if session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.OK if report.passed else pytest.ExitCode.TESTS_FAILED
 

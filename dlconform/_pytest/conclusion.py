@@ -8,13 +8,17 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+import dlconform.reports as reports
 from dlconform._backends import machine
 from dlconform._backends.discovery import Discovery
 from dlconform._known.entry import KnownDefect
-from dlconform._model.result import CHECKED, Report, Result
+from dlconform._model.paths import anonymous
+from dlconform._model.result import XFAIL, Report, Result
+from dlconform._model.target import names_target
 from dlconform._oracle.registry import SUBJECTS
-from dlconform._pytest.defects import add_known_defects
-from dlconform._pytest.options import Options, names_target
+from dlconform._pytest.coverage import best_case
+from dlconform._pytest.defects import XFAIL_LISTING, add_known_defects, listing
+from dlconform._pytest.options import Options
 from dlconform._pytest.selection import Selection
 
 
@@ -23,41 +27,27 @@ def conclude(
     results: list[Result],
     defects: Sequence[KnownDefect],
     covered: Sequence[KnownDefect],
+    coverage: dict[str, Any],
     partial: str | None,
     started: float,
 ) -> Report:
     """`covered` holds the known defects under which a check of this run could have failed."""
-    gpus = machine.gpus()
-    report = Report(_environment(selection, gpus, started), results, partial=partial)
-    add_known_defects(report, selection.options, defects, covered)
+    gpus, options = machine.gpus(), selection.options
+    report = Report(_environment(selection, gpus, started) | {"coverage": coverage}, results, partial=partial)
+    add_known_defects(report, options, defects, covered)
     if not partial:
-        _check_coverage(selection, report)
+        judged = best_case(coverage) if options.shard and options.shard[1] > 1 else coverage
+        report.errors += reports.shortfalls([report.environment | {"coverage": judged}])
     for backend in selection.backends if gpus else ():
-        _check_gpus(backend, gpus, selection.options, report)
+        _check_gpus(backend, gpus, options, report)
     return report
 
 
-def _check_coverage(selection: Selection, report: Report) -> None:
-    ran = {result.target for result in report.results if result.outcome in CHECKED}
-    # A small selection may leave one of many shards empty.
-    dealt_nothing = selection.options.shard and not selection.options.cases and selection.dealt_elsewhere()
-    if not ran and not dealt_nothing:
-        cause = "no backend is available" if not selection.discovered else "the selection holds no case that can run"
-        report.errors.append(f"nothing was checked: {cause}")
-    for pattern in selection.options.required:
-        if any(names_target(pattern, name) for name in ran):
-            continue
-        found = [each.target.name for each in selection.plans if names_target(pattern, each.target.name)]
-        absent = [
-            each.name
-            for each in selection.backends
-            if each.unavailable and names_target(pattern.split("/")[0], each.name)
-        ]
-        if not (found and selection.options.shard):
-            cause = f"nothing was checked on {found[0]}" if found else "no such target was found or selected"
-            report.errors.append(
-                f"--require {pattern}: {absent[0] + ' is unavailable' if absent and not found else cause}"
-            )
+def unfinished(selection: Selection, defects: Sequence[KnownDefect], started: float) -> Report:
+    """What a journal starts with: the report, but for its results, of a run that never gets to write one."""
+    environment = anonymous(_environment(selection, machine.gpus(), started) | {"seconds": None})
+    listed = {defect.id: listing(defect) for defect in defects} | {XFAIL: XFAIL_LISTING}
+    return Report(environment, [], listed, partial="the run was killed, or is still going")
 
 
 def _check_gpus(backend: Discovery, gpus: Sequence[machine.Gpu], options: Options, report: Report) -> None:

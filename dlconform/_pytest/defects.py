@@ -7,6 +7,12 @@ from dlconform._model.result import XFAIL, Report
 from dlconform._pytest.options import Options
 from dlconform._pytest.profiles import PROFILES
 
+XFAIL_LISTING = {"backend": "", "summary": "Marked xfail in pytest.", "upstream": ""}
+
+
+def listing(defect: KnownDefect) -> dict[str, str]:
+    return {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream, "kind": defect.kind}
+
 
 def add_known_defects(
     report: Report, options: Options, defects: Sequence[KnownDefect], covered: Sequence[KnownDefect]
@@ -20,10 +26,9 @@ def add_known_defects(
             or witnessed
             or (defect in covered and not report.partial and _had_its_chance(defect, options))
         ):
-            facts = {"backend": defect.backend, "summary": defect.summary, "upstream": defect.upstream}
-            report.known_defects[defect.id] = facts | {"kind": defect.kind}
+            report.known_defects[defect.id] = listing(defect)
     if XFAIL in seen:
-        report.known_defects[XFAIL] = {"backend": "", "summary": "Marked xfail in pytest.", "upstream": ""}
+        report.known_defects[XFAIL] = XFAIL_LISTING
     if retried := [result for result in report.results if "retried" in result.notes]:
         first = retried[0]
         report.warnings.append(

@@ -14,9 +14,11 @@ from typing import Any, TypeVar
 import pytest
 
 import dlconform.fixtures as fixtures
+import dlconform.reports as reports
 from dlconform._backends.discovery import registered
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.errors import UsageError, match_name
+from dlconform._model.paths import typed_path
 from dlconform._model.result import SUITES
 from dlconform._onnx import add_models
 from dlconform._oracle.registry import SUBJECTS
@@ -24,7 +26,7 @@ from dlconform._pytest.own_operators import add_operators
 from dlconform._pytest.profiles import PROFILES
 
 _Value = TypeVar("_Value")
-_LISTS = "; repeatable or comma-separated"
+LISTS = "; repeatable or comma-separated"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Options:
     pythons: dict[str, str] = field(default_factory=dict)
     timeout: float = 180.0
     retry: bool = True
+    narrowed: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """pytest's own filters, by option."""
+    resumed: bool = False
+    """Whether an earlier run decides which checks run, as under --lf."""
 
     @property
     def filters(self) -> dict[str, list[str]]:
@@ -59,7 +65,7 @@ class Options:
         chosen["operators"] = tuple(path.name for path in self.operator_files)
         chosen["model"] = tuple(path.name for path in self.models.values())
         chosen["dim"] = tuple(f"{name}={size}" for name, size in self.dims.items())
-        chosen |= {"suite": self.suites, "case": self.cases}
+        chosen |= {"suite": self.suites, "case": self.cases, **self.narrowed}
         return {option: list(values) for option, values in chosen.items() if values}
 
     def to_rebuild(self, subject: str) -> list[str]:
@@ -78,15 +84,15 @@ def add_options(add: Callable[..., object]) -> None:
         add(f"--{name}", dest=f"dlconform_{name}", metavar=metavar, help=about, **settings)
 
     repeatable = functools.partial(option, action="append", default=[])
-    repeatable("backend", "NAME", f"only these backends{_LISTS}")
-    repeatable("target", "GLOB", f"only these targets, such as 'torch/cuda*'{_LISTS}")
-    repeatable("op", "NAME", f"only cases with these operators, chains or models{_LISTS}")
-    repeatable("dtype", "NAME", f"only these of {', '.join(DTYPES)}{_LISTS}")
-    repeatable("suite", "NAME", f"only these of {', '.join(SUITES)}{_LISTS}")
+    repeatable("backend", "NAME", f"only these backends{LISTS}")
+    repeatable("target", "GLOB", f"only these targets, such as 'torch/cuda*'{LISTS}")
+    repeatable("op", "NAME", f"only cases with these operators, chains or models{LISTS}")
+    repeatable("dtype", "NAME", f"only these of {', '.join(DTYPES)}{LISTS}")
+    repeatable("suite", "NAME", f"only these of {', '.join(SUITES)}{LISTS}")
     repeatable("case", "GLOB", "only the checks with such an id; repeatable")
     option("profile", "NAME", "quick, standard (the default) or full", default=Options.profile)
     option("seed", "N", "changes the values, never the ids (default 0)", type=_seed, default=Options.seed)
-    repeatable("require", "GLOB", f"fail unless such a target ran{_LISTS}")
+    repeatable("require", "GLOB", f"fail unless such a target ran{LISTS}")
     option("shard", "I/N", "the Ith of N equal parts, from 1", type=_shard)
     option("report-dir", "DIR", "where the report goes")
     repeatable("known", "FILE", "your own known defects; repeatable")
@@ -119,35 +125,53 @@ def read_options(config: pytest.Config) -> Options:
         return tuple(dict.fromkeys(match_name(kind, word, choices) for word in _words(option, given(option))))
 
     def files(option: str) -> tuple[Path, ...]:
-        return tuple(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(path))) for path in given(option)))
+        return tuple(dict.fromkeys(Path(os.path.abspath(_path(option, text))) for text in given(option)))
 
+    folder = config.rootpath / name if (name := config.getini("dlconform_report_dir")) else Options.report_dir
+    folder = folder if given("report-dir") is None else _path("report-dir", given("report-dir"))
+    if not (hasattr(config, "workerinput") or config.option.collectonly):
+        reports.check_folder(folder)
     fixtures.load()
     for path in files("operators"):
         add_operators(path)
     dims = dict(given("dim"))
     models = add_models(files("model"), dims)
-    configured = config.getini("dlconform_report_dir")
-    folder = given("report-dir") or (config.rootpath / configured if configured else Options.report_dir)
     return Options(
         backends=names("backend", "backend", registered()),
         targets=_words("target", given("target")),
         ops=(*models, *names("op", "operator", SUBJECTS)),
         dtypes=names("dtype", "dtype", DTYPES),
         suites=names("suite", "suite", SUITES),
-        cases=tuple(given("case")),
+        cases=tuple(text.strip() for text in given("case")),
         profile=match_name("profile", given("profile"), PROFILES),
         seed=given("seed"),
         required=_words("require", given("require")),
         shard=given("shard"),
-        report_dir=_writable(Path(folder).expanduser()),
-        known=tuple(Path(path).expanduser() for path in given("known")),
+        report_dir=folder,
+        known=tuple(_path("known", text) for text in given("known")),
         operator_files=files("operators"),
         models=dict(zip(models, files("model"), strict=True)),
         dims=dims,
         pythons=read_pythons(given("python")),
         timeout=given("case-timeout"),
         retry=not given("no-retry"),
+        narrowed=_pytest_filters(config),
+        resumed=any(config.getoption(name, False) for name in ("lf", "stepwise", "stepwise_skip")),
     )
+
+
+def _pytest_filters(config: pytest.Config) -> dict[str, tuple[str, ...]]:
+    option = config.option
+    nodes = [Path(path).name + colons + rest for path, colons, rest in (arg.partition("::") for arg in config.args)]
+    given = {"k": [option.keyword], "m": [option.markexpr], "deselect": option.deselect or []}
+    given["node"] = [node for node in nodes if ".py" in node]
+    return {name: tuple(values) for name, values in given.items() if any(values)}
+
+
+def _path(option: str, text: str) -> Path:
+    if not text.strip():
+        raise UsageError(f"--{option} is empty")
+    return typed_path(text)
 
 
 def read_pythons(settings: Iterable[str]) -> dict[str, str]:
@@ -156,7 +180,8 @@ def read_pythons(settings: Iterable[str]) -> dict[str, str]:
         name, _, path = setting.partition("=")
         if not path:
             raise UsageError(f"--python takes BACKEND=PATH, not {setting!r}")
-        backend, path = match_name("backend", name.strip(), registered()), os.path.expanduser(path)
+        backend = match_name("backend", name.strip(), registered())
+        path = path if path.startswith("./") else str(typed_path(path))  # without its ./ it would be sought on PATH
         found = shutil.which(os.path.join(path, "bin", "python") if os.path.isdir(path) else path)
         if found is None:
             raise UsageError(f"--python {setting}: {path} is not a program, or a virtual environment's folder")
@@ -165,10 +190,9 @@ def read_pythons(settings: Iterable[str]) -> dict[str, str]:
     return pythons
 
 
-def names_target(pattern: str, target: str) -> bool:
-    """A pattern may leave out the end of a name: `torch` and `torch/cpu` stand for all that starts so."""
-    pattern, target = pattern.casefold().rstrip("/"), target.casefold()
-    return any(fnmatchcase(target, pattern + rest) for rest in ("", "/*", ":*"))
+def names_check(pattern: str, check: str) -> bool:
+    """An id holds brackets, so it need not match itself as a glob."""
+    return pattern == check or fnmatchcase(check, pattern)
 
 
 def _words(option: str, values: Iterable[str]) -> tuple[str, ...]:
@@ -202,13 +226,3 @@ _dim = _typed(
     lambda text: (text.rpartition("=")[0], int(text.rpartition("=")[2])),
     lambda dim: bool(dim[0]) and 1 <= dim[1] < 10**12,
 )
-
-
-def _writable(folder: Path) -> Path:
-    """Found out now, not after an hour of checks."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
-    if not existing.is_dir():
-        raise UsageError(f"cannot write the report to {folder}: {existing} is a file, not a folder")
-    if not os.access(existing, os.W_OK):
-        raise UsageError(f"cannot write the report to {folder}: {existing} is not writable")
-    return folder

@@ -1,6 +1,7 @@
 """Adds the operators of a user's file to the catalog, and finds its mistakes before anything runs."""
 
 import functools
+import os
 import sys
 import traceback
 from collections.abc import Iterator
@@ -16,22 +17,28 @@ from dlconform._cases.builder import blueprint
 from dlconform._cases.cases import cases_of, generator
 from dlconform._model.backend import Implementation
 from dlconform._model.errors import UsageError, match_name
+from dlconform._model.files import MIB, read_bytes
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS, Subject
+
+_MOST_BYTES = 4 * MIB
 
 
 @functools.cache
 def add_operators(path: Path) -> None:
     """`path` is absolute. The file is run as Python, in this process."""
-    if not path.is_file():
-        raise UsageError(f"--operators {path}: {'it is not a file' if path.exists() else 'there is no such file'}")
+    if not os.path.isfile(path):
+        raise UsageError(
+            f"--operators {path}: {'it is not a file' if os.path.exists(path) else 'there is no such file'}"
+        )
+    source = read_bytes(path, _MOST_BYTES)
     before = set(SUBJECTS)
     module = ModuleType(f"dlconform_operators_{len(before)}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     sys.path.append(str(path.parent))
     with _blaming(path):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        exec(compile(source, path, "exec"), vars(module))
     added = [subject for name, subject in SUBJECTS.items() if name not in before]
     if not added:
         raise UsageError(f"{path} adds no operator: decorate each reference with dlconform.catalog.operator")

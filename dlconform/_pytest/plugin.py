@@ -1,6 +1,9 @@
 """The pytest plugin's entry. A checkout's conftest.py loads it, and so does `dlconform run`."""
 
+import functools
+import importlib.util
 import io
+import os
 import signal
 import sys
 import threading
@@ -10,15 +13,15 @@ from typing import Any
 
 import pytest
 
+import dlconform.reports as reports
 import dlconform.suites as suites
 from dlconform._backends import wire
-from dlconform._backends.discovery import Discovery, discover, load_backend, registered
+from dlconform._backends.discovery import Discovery, discover
 from dlconform._backends.machine import workers_that_fit
-from dlconform._known.entry import KnownDefect
-from dlconform._known.reading import read_defects
 from dlconform._model.errors import UsageError
 from dlconform._model.result import SUITES
 from dlconform._pytest.collector import ResultCollector
+from dlconform._pytest.known_files import read_known
 from dlconform._pytest.options import Options, add_options, read_options
 from dlconform._pytest.running import CheckPlugin
 from dlconform._pytest.selection import Selection, backends_to_discover
@@ -45,16 +48,15 @@ def pytest_configure(config: pytest.Config) -> None:
     worker: dict[str, Any] | None = getattr(config, "workerinput", None)
     try:
         options = read_options(config)
-        users_defects = [defect for path in options.known for defect in read_defects(path, registered())]
+        defects = read_known(options.known, backends_to_discover(options))
         backends = _backends(config, options, worker or {})
         selection = config.stash[_SELECTION] = Selection(options, backends)
-        defects = users_defects + _shipped_defects(backends)
     except UsageError as error:
-        raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(CheckPlugin(selection, defects))
+        raise pytest.UsageError(reports.printable(str(error))) from None
+    config.pluginmanager.register(checks := CheckPlugin(selection, defects))
     if worker is None:
-        config.pluginmanager.register(ResultCollector(config, selection, defects, started))
-        _stop_gracefully_on_sigterm(config)
+        config.pluginmanager.register(ResultCollector(config, selection, defects, checks.census, started))
+        _stop_gracefully(config)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -89,8 +91,15 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 def _installed(argument: str) -> str:
     """A node id, as pytest prints it, with the path of the installed file."""
     path, colons, rest = argument.partition("::")
+    if not (os.path.exists(path) or Path(path).parent == Path("suites") or _is_module(path)):
+        raise pytest.UsageError(f"{argument!r} is no option, file or node id. A list takes commas, as in --op Sin,Exp")
     file = _SUITES / Path(path).name
     return f"{file}{colons}{rest}" if Path(path).parent == Path("suites") and file.is_file() else argument
+
+
+def _is_module(name: str) -> bool:
+    package = name.partition(".")[0]
+    return package.isidentifier() and importlib.util.find_spec(package) is not None
 
 
 def _runs_suites(config: pytest.Config) -> bool:
@@ -108,17 +117,18 @@ def _backends(config: pytest.Config, options: Options, worker: dict[str, Any]) -
     return discover(names, options.pythons)
 
 
-def _shipped_defects(backends: list[Discovery]) -> list[KnownDefect]:
-    paths = {backend.name: load_backend(backend.name).known_defects for backend in backends if not backend.unavailable}
-    return [each for name, path in paths.items() if path and path.exists() for each in read_defects(path, [name], name)]
+def _stop_gracefully(config: pytest.Config) -> None:
+    """A cancelled CI job or a closed terminal should leave its partial report, as Ctrl-C does."""
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it comes twice: from the shell, and from the terminal
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ():
+        if (previous := signal.getsignal(number)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, interrupt)
+            config.add_cleanup(functools.partial(_restore, number, previous or signal.SIG_DFL))
 
 
-def _stop_gracefully_on_sigterm(config: pytest.Config) -> None:
-    """A cancelled CI job should leave its partial report, as Ctrl-C does."""
-    if threading.current_thread() is threading.main_thread():
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-        def restore() -> None:
-            signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
-
-        config.add_cleanup(restore)
+def _restore(number: int, handler: Any) -> None:
+    signal.signal(number, handler)

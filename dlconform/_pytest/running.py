@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+import dlconform.reports as reports
 from dlconform._backends.heap import building_to_last
 from dlconform._backends.live import LiveTarget
 from dlconform._backends.runner import CaseRunner
@@ -16,10 +17,12 @@ from dlconform._known.entry import KnownDefect
 from dlconform._known.index import DefectIndex
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.mismatch import Mismatch
+from dlconform._model.paths import anonymous
 from dlconform._model.result import CHECKED, XFAIL, Result
 from dlconform._pytest.assertions import Nonconformance
 from dlconform._pytest.attempts import Attempt, Attempts
 from dlconform._pytest.checks import Check, checks_of, each_arguments
+from dlconform._pytest.coverage import Census
 from dlconform._pytest.profiles import Scope
 from dlconform._pytest.recording import result_of
 from dlconform._pytest.selection import Selection
@@ -43,6 +46,7 @@ def check_of(item: pytest.Item) -> Check | None:
 
 class CheckPlugin:
     def __init__(self, selection: Selection, defects: Sequence[KnownDefect]) -> None:
+        self.census = Census()
         self._selection, self._defects = selection, DefectIndex(defects)
         self._attempts = Attempts(self._defects, selection.options.retry)
 
@@ -78,14 +82,29 @@ class CheckPlugin:
         function = metafunc.definition
         if not function.get_closest_marker("cases"):
             return
-        rows = [
-            (check, *values)
-            for check, values in checks_of(function, self._selection.plans)
-            if self._selection.includes(check)
-        ]
+        selection, rows = self._selection, []
+        for check, values in self._selected(function):
+            self.census.add(check)
+            rows += [(check, *values)] if selection.is_dealt(check) else []
         metafunc.parametrize(
             ["check", *each_arguments(function)], rows, ids=[row[0].id.partition("/")[2] for row in rows]
         )
+
+    def _selected(self, function: Any) -> Iterator[tuple[Check, list[Any]]]:
+        """The profile's checks that the filters leave, then those that --case names in another profile."""
+        selection = self._selection
+        named = set(selection.options.cases)
+        for check, values in checks_of(function, selection.plans):
+            if selection.includes(check):
+                named.discard(check.id)
+                yield check, values
+        for check, values in checks_of(function, selection.wider_plans):
+            if check.id in named and selection.includes(check):
+                named.discard(check.id)
+                yield check, values
+
+    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+        self.census.deselect(filter(None, map(check_of, items)))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pycollect_makeitem(self) -> Generator[None, Any, Any]:
@@ -100,7 +119,9 @@ class CheckPlugin:
         items.sort(key=lambda item: (0, self._selection.rank(check)) if (check := check_of(item)) else (1,))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        checks, options = filter(None, map(check_of, session.items)), self._selection.options
+        getattr(session.config, "workeroutput", {})["dlconform"] = vars(self.census)
+        options = self._selection.options
+        checks = (check for check in map(check_of, session.items) if check and not check.lacks)
         planned = (
             (target, check.case) for check in checks for target in (check.target, check.target.baseline) if target
         )
@@ -130,15 +151,23 @@ class CheckPlugin:
         if (check := check_of(item)) is None:
             return report
         report.keywords = {}  # pytest keeps every report to the end
+        by_mark = _RESULT not in item.stash and report.skipped
         if result := item.stash.get(_RESULT, None):
             del item.stash[_RESULT]
         elif call.excinfo and call.when != "teardown":
             result = _ended_by_pytest(check, call.excinfo, self._scripts)
+            result = result and _anonymous(result)
+        if isinstance(report.longrepr, tuple):  # a skip: its file, its line and its reason
+            report.longrepr = item.nodeid.partition("::")[0], report.longrepr[1], _shown(report.longrepr[2])
+        elif report.failed and not result:  # a fault in dlconform, with its traceback
+            report.fault = str(getattr(report.longrepr, "reprcrash", report.longrepr))
+            report.longrepr = _shown(report.longreprtext)
         if result:
             result.seconds = round(call.duration, 4)
             if result.is_new_failure and hasattr(report, "wasxfail"):
                 result.known, result.notes["xfail"] = XFAIL, report.wasxfail or "no reason given"
             report.dlconform = json.dumps(vars(result))  # xdist cannot send a large negative integer itself
+            report.duty = "waived" if by_mark else "due" if check.should_run else ""
             checked = result.outcome in CHECKED
             report.covered_by = self._defects.newly_covering(check.target.backend, check.situation()) if checked else []
         return report
@@ -152,14 +181,25 @@ def _parameters(function: Callable[..., object]) -> tuple[str, ...]:
 def _conclude(item: pytest.Item, result: Result, failure: Nonconformance | None = None) -> None:
     """Keep the result, and give pytest the matching outcome."""
     __tracebackhide__ = True
-    item.stash[_RESULT] = result
+    item.stash[_RESULT] = result = _anonymous(result)
     if result.is_new_failure:
         message = f"{result.diagnosis}: {result.message}\nRerun: {result.rerun}"
-        raise CheckFailed(message).with_traceback(failure.__traceback__ if failure else None)
+        raise CheckFailed(reports.printable(message)).with_traceback(failure.__traceback__ if failure else None)
     if result.known:
         raise pytest.xfail.Exception(f"known defect {result.known}", pytrace=False)
     if result.outcome != "pass":
         raise pytest.skip.Exception(f"{result.outcome}: {result.message}", _use_item_location=True)
+
+
+def _anonymous(result: Result) -> Result:
+    """Reports get published."""
+    result.message, result.error, result.rerun = anonymous([result.message, result.error, result.rerun])
+    result.notes, result.script = anonymous(result.notes), anonymous(result.script)
+    return result
+
+
+def _shown(text: str) -> str:
+    return str(reports.printable(anonymous(text)))
 
 
 def _ended_by_pytest(

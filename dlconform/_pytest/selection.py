@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,10 @@ from dlconform._backends.target import BackendTarget, targets_of
 from dlconform._cases.cases import Case, cases_of
 from dlconform._cases.variants import PLAIN, Variant
 from dlconform._model.errors import unknown_name
+from dlconform._model.target import names_target
 from dlconform._oracle.registry import SUBJECTS, Subject
-from dlconform._pytest.options import Options, names_target
-from dlconform._pytest.profiles import SPEEDS, Kind, Scope, kind_of, scope_of
+from dlconform._pytest.options import Options, names_check
+from dlconform._pytest.profiles import PROFILES, SPEEDS, Kind, Scope, kind_of, scope_of
 from dlconform._pytest.shards import Shards
 
 if TYPE_CHECKING:
@@ -74,19 +75,22 @@ class Selection:
         self.plans = self._choose_targets()
 
     def includes(self, check: "Check") -> bool:
-        """Whether the filters and the shard leave this check."""
+        """Whether the filters leave this check, in whichever shard."""
         options = self.options
         if check.suite not in (options.suites or [check.suite]) or not self._allows(check.case):
             return False
-        if options.cases and not any(check.id == each or fnmatchcase(check.id, each) for each in options.cases):
-            return False
-        if options.shard and self._shards.of(check.id, check.case) != options.shard[0]:
-            return False
-        return check.target.baseline is None or not check.lacks
+        return not options.cases or any(names_check(each, check.id) for each in options.cases)
 
-    def dealt_elsewhere(self) -> bool:
-        """Whether other shards have cases of the catalog that can run."""
-        return any(self._allows(case) and not plan.target.lacks(case) for plan in self.plans for case in plan.catalog())
+    def is_dealt(self, check: "Check") -> bool:
+        return not self.options.shard or self._shards.of(check.id, check.case) == self.options.shard[0]
+
+    @functools.cached_property
+    def wider_plans(self) -> list[TargetPlan]:
+        """The plans of every profile for the subjects of --case, in which to look for an id that this one lacks."""
+        ops = tuple(name for name in SUBJECTS if any(f"/{name}(" in each for each in self.options.cases))
+        profiles = dict.fromkeys([self.options.profile, *PROFILES]) if ops else ()
+        wider = (Selection(replace(self.options, profile=profile, ops=ops), self.backends) for profile in profiles)
+        return [plan for selection in wider for plan in selection.plans]
 
     def rank(self, check: "Check") -> tuple[str, int, str, bool]:
         """Backend by backend, so that few processes live at once; then by case, whose oracle the targets share."""

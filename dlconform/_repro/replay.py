@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +17,7 @@ from dlconform._model.backend import Implementation
 from dlconform._model.dtypes import dtype_of
 from dlconform._model.errors import UsageError, match_name
 from dlconform._model.interface import FellBack
+from dlconform._model.paths import typed_path
 from dlconform._model.remote import Died, Raised
 
 _TIMEOUT = 180.0
@@ -34,8 +34,8 @@ def replay(target: str, case: str, *, python: str = "", operators: Mapping[str, 
     """
     stored = wire.decode(io.BytesIO(zlib.decompress(base64.b64decode(case))).read)
     name, fault = match_name("backend", target.partition("/")[0], registered()), stored["fault"]
-    own = {op: Implementation(path, os.path.expanduser(folder)) for op, (path, folder) in (operators or {}).items()}
-    backend = discover_one(name, os.path.expanduser(python), own)
+    own = {op: Implementation(path, str(typed_path(folder or "."))) for op, (path, folder) in (operators or {}).items()}
+    backend = discover_one(name, python and str(typed_path(python)), own)
     if backend.unavailable:
         raise UsageError(f"{name} is unavailable: {backend.unavailable}")
     targets = {each.name: each for each in targets_of(backend)}

@@ -16,6 +16,7 @@ from dlconform._backends.tracing import number_source
 from dlconform._compare.wording import sentence
 from dlconform._model.graph import Shape
 from dlconform._model.mismatch import Deviation, Mismatch
+from dlconform._model.paths import anonymous
 
 Calls = Sequence[tuple[int, str, Sequence[Any]]]
 """Each call into a framework, as executor, method and arguments."""
@@ -26,7 +27,7 @@ def heading(title: str, target: BackendTarget, mismatch: Mismatch) -> list[str]:
     """Comments, in which no text can end the line."""
     package, version = next(iter(target.backend.versions.items()))
     where = ", ".join(filter(None, [f"{package} {version}", target.name, target.spec.hardware]))
-    texts = [f"{where}: {sentence(mismatch).partition(chr(10))[0][:300]}", f"Found by dlconform in {title}"]
+    texts = [f"{where}: {anonymous(sentence(mismatch)).partition(chr(10))[0][:300]}", f"Found by dlconform in {title}"]
     return [f"# {line}" for text in texts for line in textwrap.wrap(text.encode("unicode_escape").decode(), 118)]
 
 
