@@ -7,8 +7,13 @@ import onnx
 import onnx.parser
 
 
+def function(text, opset=18):
+    """A local function of the domain `mine`, to follow a graph's text."""
+    return f' <domain: "mine", opset_import: ["": {opset}, "mine": 1]> {text}'
+
+
 def parsed(graph, opset=18, **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}, "mine": 1]> net {graph}')
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "mine": 1]> net {graph}')
     arrays = {name: np.asarray(values, np.float32) for name, values in weights.items()}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in arrays.items())
     return model
@@ -26,6 +31,29 @@ def perceptron():
     for node, name in zip(model.graph.node, ("/fc.0/MatMul", "/act/Tanh", "class"), strict=True):
         node.name = name
     return model
+
+
+def nested(depth, calls):
+    """Local functions, each of which calls the one before."""
+    bodies = ["b = Relu(a)", *(calls.format(f"mine.F{level}") for level in range(depth))]
+    functions = "".join(function(f"F{level} (a) => (b) {{ {body} }}") for level, body in enumerate(bodies))
+    return parsed(f"(float[2] x) => (float[2] y) {{ y = mine.F{depth}(x) }}" + functions)
+
+
+def detector():
+    """A pyramid of nearest resizes, and the row and the column of its best scores."""
+    nearest = 'Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
+    return parsed(
+        f"""(float[1, 1, 12, 14] x) => (float[1, 3] y, int64[1, 3] column, float[1, 1, 4, 46] wide) {{
+        k = Constant<value_ints = [3]>()  width = Constant<value_int = 14>()
+        gain = Constant<value_floats = [1.0, 2.0, 3.0]>()
+        small = {nearest}(x, "", third)  wide = {nearest}(small, "", stretch)
+        flat = Flatten(small)  best, at = TopK(flat, k)
+        row = Div(at, width)  start = Mul(row, width)  column = Sub(at, start)
+        height = Cast<to = 1>(row)  both = Add(best, height)  y = Mul(both, gain) }}""",
+        third=[1, 1, 1 / 3, 1],
+        stretch=[1, 1, 1, 46 / 14],
+    )
 
 
 def export(folder):

@@ -3,11 +3,12 @@
 import os
 import pickle
 import sys
+import time
 
 import numpy as np
 import onnx
 import pytest
-from onnx_models import parsed, perceptron
+from onnx_models import function, nested, parsed, perceptron
 from scipy.special import softmax
 
 from dlconform import fixtures
@@ -15,7 +16,7 @@ from dlconform._cases.cases import Case
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.errors import UsageError
 from dlconform._model.mismatch import Key
-from dlconform._onnx import add_models, reading
+from dlconform._onnx import add_models, reading, rewrites, runtimes, steps
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
 from dlconform.catalog import operator, sample
@@ -150,6 +151,11 @@ def test_dynamic_dimensions(load):
         ("s = Constant<value_ints = [1000000, 1000000, 2]>() y = Expand(x, s)", "2,000,000,000,003 elements"),
         ("s = Constant<value_ints = [1000000, 1000000, 2]>() a = ConstantOfShape(s) y = Add(x, a)", "the limit is"),
         ('t = Constant<value = bool {1}>() y = Dropout(x, "", t)', "in training mode it is random"),
+        ("i = Constant<value_ints = [0]>() y = Gather<axis = 5>(x, i)", r"node y \(Gather.*axis"),
+        ("s = Shape(x) z = Sub(s, s) q = Div(s, z) y = Reshape(x, q)", "an integer by zero"),
+        ("i = Cast<to = 7>(x) y = Gather(x, i)", "cannot turn computed floats into integers"),
+        ("k = Shape(x) v, i = TopK(x, k) j = Div(k, i) y = Gather(x, j)", "only by one constant number"),
+        ("k = Shape(x) v, i = TopK(x, k) j = ReduceMean(i) y = Gather(x, j)", "here it is to give integers"),
         ("a, y = LayerNormalization(x, x)", "has no output Mean"),
         ("a = Abs(x) b = Neg(a) y = Log(b)", "the node y gives NaN"),
         ("y = Constant<value_floats = [1.0, 2.0]>()", "nothing to check"),
@@ -214,6 +220,232 @@ def test_external_data_is_read_from_the_models_folder_only(load, tmp_path, tmp_p
         model.graph.initializer[0].external_data[0].value = location
         with pytest.raises(UsageError, match=complaint):
             load(model)
+
+
+def test_external_data_in_a_hugging_face_cache(load, tmp_path):
+    inline, snapshot, blobs = load(perceptron()).params, tmp_path / "snapshots/main/onnx", tmp_path / "blobs"
+    for folder in (snapshot, blobs):
+        folder.mkdir(parents=True)
+    onnx.save(perceptron(), snapshot / "net.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    for number, name in enumerate(("net.onnx", "weights")):
+        (snapshot / name).rename(blobs / str(number))
+        (snapshot / name).symlink_to(f"../../../blobs/{number}")
+    subject = SUBJECTS[add_models([snapshot / "net.onnx"], {})[0]]
+    np.testing.assert_equal(Case(subject, subject.samples[0], "float64").concrete(0).params, inline)
+
+
+@pytest.mark.parametrize(
+    ("size", "scale", "pixels"),
+    [
+        (12, 1 / 3, [0, 3, 6, 9]),
+        (13, 1 / 3, [0, 3, 6, 9]),
+        (10, 0.7, [0, 1, 2, 4, 5, 7, 8]),
+        (98, 1 / 49, [0, 49]),
+        (41, 32 / 41, np.arange(31) * 41 // 32),
+        (14, 46 / 14, np.arange(46) * 14 // 46),
+    ],
+)
+def test_scales_are_float32(load, size, scale, pixels):
+    resize = 'Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, "", s)'
+    x, y = in_and_out(
+        load(parsed(f"(float[1, 1, {size}] x) => (float[1, 1, n] y) {{ y = {resize} }}", s=[1, 1, scale]))
+    )
+    np.testing.assert_array_equal(y, x[..., pixels])
+
+
+@pytest.mark.parametrize(
+    ("body", "formula"),
+    [
+        ("y = Div(i, three)", lambda i: i // 3),
+        ("y = Mod(i, three)", lambda i: i % 3),
+        ("q = Div(i, three) m = Mul(q, three) y = Sub(i, m)", lambda i: i % 3),
+        ("d = Sub(three, i) y = Div(d, three)", lambda i: np.trunc((3 - i) / 3)),
+        ("u = Add(i, three) w = Cast<to = 6>(u) y = Cast<to = 7>(w)", lambda i: i + 3),
+    ],
+)
+def test_arithmetic_on_indices_gives_integers(load, body, formula):
+    start = "k = Constant<value_ints = [9]>() three = Constant<value_int = 3>() v, i = TopK(x, k)"
+    x, y = in_and_out(load(parsed(f"(float[10] x) => (int64[9] y, float[9] v) {{ {start} {body} }}")))
+    assert y.dtype == np.int64
+    np.testing.assert_array_equal(y, formula(np.argsort(-x)[:9]))
+
+
+LEAKY = function("Leaky <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }")
+OUTER = function("Outer <passed> (a) => (b, c) { b = mine.Leaky<slope: float = @passed>(a) c = Neg(b) }")
+
+
+@pytest.mark.parametrize(
+    ("body", "functions", "formula"),
+    [
+        ("y = mine.Leaky(x)", LEAKY, lambda x: np.maximum(x, x / 2)),
+        ("a = mine.Leaky<slope = 0.25>(x) y = mine.Leaky(a)", LEAKY, lambda x: np.maximum(x, x / 8)),
+        ("y = mine.Outer(x)", LEAKY + OUTER, lambda x: np.maximum(x, x / 2)),
+        ("b, y = mine.Outer<passed = 0.25>(x)", LEAKY + OUTER, lambda x: -np.maximum(x, x / 4)),
+        ("y = mine.Old(x)", function("Old (a) => (b) { b = Softmax(a) }", 11), lambda x: softmax(x, (1, 2))),
+        ("y = mine.Old(x)", function("Old (a) => (b) { b = Clip<min = 0.0>(a) }", 9), lambda x: np.maximum(x, 0)),
+        ("y = mine.Low(x)", function("Low (a, end) => (b) { b = Clip(a, end) }"), lambda x: x),
+        ("e = Exp(x) y = mine.First(x, e)", function("First (a, b) => (a) { c = Neg(b) }"), lambda x: x),
+    ],
+)
+def test_a_local_function_has_its_own_defaults_and_opset(load, body, functions, formula):
+    x, y = in_and_out(load(parsed(f"(float[1, 4, 3] x) => (float[1, 4, 3] y) {{ {body} }}" + functions)))
+    np.testing.assert_allclose(y, formula(x), rtol=1e-12)
+
+
+@pytest.mark.parametrize("runtime", runtimes.RUNTIMES)
+@pytest.mark.parametrize("numbers", ["Constant<value = float[1, 2, 2] {1, 2, 3, 4}>()", "Cast<to = 1>(whole)"])
+def test_a_constant_is_folded_at_its_own_opset(load, monkeypatch, runtime, numbers):
+    monkeypatch.setattr(runtimes, "RUNTIMES", {runtime: runtimes.RUNTIMES[runtime]})
+    body = f"whole = Constant<value = int64[1, 2, 2] {{1, 2, 3, 4}}>() c = {numbers} s = Softmax(c) y = Mul(x, s)"
+    x, y = in_and_out(load(parsed(f"(float[1, 2, 2] x) => (float[1, 2, 2] y) {{ {body} }}", 11)))
+    np.testing.assert_allclose(y, x * softmax([[[1, 2], [3, 4]]]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("runtime", runtimes.RUNTIMES)
+@pytest.mark.parametrize("opset", [10, 13, 17, 21])
+def test_quantized_weights_are_weights(load, monkeypatch, runtime, opset):
+    monkeypatch.setattr(runtimes, "RUNTIMES", {runtime: runtimes.RUNTIMES[runtime]})
+    body = "q = Constant<value = int8[2] {-4, 6}>() w = DequantizeLinear(q, step) y = Mul(x, w)"
+    concrete = load(parsed(f"(float[2] x) => (float[2] y) {{ {body} }}", opset, step=0.5))
+    assert [each.tolist() for each in concrete.params.values()] == [[-2, 3]]
+
+
+@pytest.mark.parametrize("in_a_node", [False, True])
+@pytest.mark.parametrize(
+    ("values", "trained"),
+    [
+        ([1, 2, 3], True),
+        ([0.1, 20000, 0], True),
+        ([0.1, -20000, 0], True),
+        ([0, -1e4, 0], False),
+        ([1, -np.inf, 2], False),
+    ],
+)
+def test_every_stored_tensor_but_a_mask_gets_a_gradient(load, values, trained, in_a_node):
+    model = parsed("(float[2, 3] x) => (float[2, 3] y) { s = Add(x, w) y = Softmax(s) }", w=values)
+    if in_a_node:
+        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["w"], value=model.graph.initializer.pop()))
+    assert len(load(model).call.wrt) == 1 + trained
+
+
+def test_class_weights_get_no_gradient(load):
+    graph = "(float[4, 3] x, int64[4] t) => (float y) { y = SoftmaxCrossEntropyLoss(x, t, w) }"
+    assert len(load(parsed(graph, w=[1, 2, 3])).call.wrt) == 1
+
+
+RECURRENT = {"w": np.full((1, 4, 2), 0.5), "r": np.full((1, 4, 1), 0.5)}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "least", "greatest"),
+    [
+        ("uint8[1, 32, 4, 2] n", "f = Cast<to = 1>(n) y = Mul(f, w)", 0, 255),
+        ("uint8[2, 4] mask, float[2, 4] x", "f = Cast<to = 1>(mask) y = Mul(f, x)", 0, 1),
+        ("int64[40] n, float[40, 7] x", "t = Tanh(x) y = SoftmaxCrossEntropyLoss(t, n)", 0, 6),
+        ("int32[40] n, float[5, 40, 2] x", 'y = LSTM<hidden_size = 1>(x, w, r, "", n)', 1, 5),
+        ("int64[40] n, float[2, 9] x", "t = Tanh(x) y = Gather<axis = -1>(t, n)", 0, 8),
+        (
+            "int64[40, 1] n, float[40, 4] x",
+            "at = Constant<value_ints = [0, 1, 2, 3]>() m = Less(at, n) f = Cast<to = 1>(m)"
+            "s = Constant<value_ints = [1]>() total = ReduceSum(f, s) y = Mul(x, total)",
+            1,
+            4,
+        ),
+    ],
+)
+def test_integer_inputs_use_their_range(load, inputs, body, least, greatest):
+    concrete = load(parsed(f"({inputs}) => (float[a] y) {{ {body} }}", **RECURRENT))
+    (drawn,) = (values for name, values in concrete.call.inputs.items() if name not in concrete.call.wrt)
+    assert (drawn.min(), drawn.max()) == (least, greatest)
+    assert len(np.unique(drawn)) >= min(greatest - least + 1, 64)
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("y = Gather<axis = 5>(w, n)", r"node y \(Gather of .*axis must be in"),
+        (
+            'y = LSTM<hidden_size = 1, activations = ["HardSigmoid", "Tanh", "Tanh"], '
+            "activation_alpha = [0.2]>(x, w, r)",
+            r"node y \(LSTM of .*and not HardSigmoid",
+        ),
+    ],
+)
+def test_a_bad_or_rare_attribute_is_named(load, body, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        load(parsed(f"(float[3, 1, 2] x, int64[2] n) => (float[a] y) {{ {body} }}", **RECURRENT))
+
+
+def cannot_run(model, feeds):
+    raise RuntimeError("no such kernel")
+
+
+@pytest.mark.parametrize("dtype", ["float", "double", "float16", "bfloat16"])
+@pytest.mark.parametrize(("call", "title"), [("LeakyRelu<alpha = 0.5>", "first"), ("mine.Leaky", "first/b")])
+def test_a_misreading_is_refused_at_its_first_node(load, monkeypatch, dtype, call, title):
+    body = f"t = Tanh(x) first = {call}(t) y = {call}(first)"
+    model = parsed(f"({dtype}[9] x) => ({dtype}[9] y) {{ {body} }}" + LEAKY)
+    load(model)
+    monkeypatch.setitem(rewrites._REWRITES, "LeakyRelu", lambda use: use.drop("alpha"))
+    with pytest.raises(UsageError, match=rf"net.onnx: at the node {title} \(LeakyRelu\).* onnx.reference gives -0"):
+        load()
+
+
+def test_a_misread_call_is_refused(load, monkeypatch):
+    bound = steps._Expansion._bound
+    monkeypatch.setattr(steps._Expansion, "_bound", lambda self, node, names, _, at: bound(self, node, names, {}, at))
+    with pytest.raises(UsageError, match=r"at the node y \(Leaky\).* ONNX Runtime gives -0"):
+        load(parsed("(float[9] x) => (float[9] y) { y = mine.Leaky(x) }" + LEAKY))
+
+
+def test_the_reference_decides_where_the_runtime_does_not_confirm(load, monkeypatch):
+    real = runtimes.in_onnxruntime
+    for runtime in (lambda *given: {name: y * 1.01 for name, y in real(*given).items()}, cannot_run):
+        monkeypatch.setattr(runtimes, "in_onnxruntime", runtime)
+        monkeypatch.setitem(runtimes.RUNTIMES, "ONNX Runtime", runtime)
+        assert load(perceptron()).graph.ops == ("MatMul", "Tanh")
+    monkeypatch.setitem(runtimes.RUNTIMES, "onnx.reference", cannot_run)
+    with pytest.raises(UsageError, match=r"node /fc.0/MatMul .* onnx.reference cannot run it \(no such kernel\)"):
+        load()
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_rounding_that_grows_or_cancels_is_no_misreading(load, dtype):
+    chaos = " ".join(f"s{n} = Sin(x{n}) m{n} = Add(s{n}, s{n}) x{n + 1} = Mul(m{n}, m{n})" for n in range(40))
+    rest = "wide = Cast<to = 1>(x40) n = LayerNormalization(wide, ones) y = ReduceMean<axes = [1]>(n)"
+    concrete = load(parsed(f"({dtype}[4, 64] x0) => (float[4, 1] y) {{ {chaos} {rest} }}", 17, ones=np.ones(64)))
+    assert len(concrete.graph.nodes) == 122
+
+
+def chained(shape, *nodes):
+    body = " ".join(f"x{n + 1} = {node.format(f'x{n}')}" for n, node in enumerate(nodes))
+    return parsed(f"(float{shape} x0) => (float[a] x{len(nodes)}) {{ {body} }}")
+
+
+@pytest.mark.parametrize(
+    ("model", "complaint"),
+    [
+        (nested(120, "b = {0}(a)"), "nested past 100 deep"),
+        (nested(1, "b = mine.F1(a)"), "or calls itself"),
+        (chained([2**26], *["Exp({})"] * 3), r"node x3 \(Exp\): .* the limit is 134,217,728"),
+        (chained([1, 1, 2**16], "MaxPool<kernel_shape = [32768]>({})"), "at once, and the limit is 268,435,456"),
+        (chained([1] * 70, "Exp({})"), "has 70 axes"),
+        (parsed("(float[99999999] a, float[99999999] b) => (float[2] y) { y = Add(a, b) }"), "the input b of shape"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_small_file_that_asks_for_too_much_is_refused_at_once(load, model, complaint):
+    started = time.process_time()
+    with pytest.raises(UsageError, match=complaint):
+        load(model)
+    assert time.process_time() - started < 5
+
+
+def test_onnxruntime_is_told_not_to_report(load, monkeypatch):
+    load(perceptron())
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    load()
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_without_onnx_the_cure_is_named(load, monkeypatch):

@@ -1,5 +1,6 @@
 """`dlconform run --model`, on torch's own exports."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -47,6 +48,14 @@ def test_exports_mean_what_torch_computed_and_pass(tmp_path):
     assert (selection["dim"], selection["op"]) == (["batch=3"], ["Erfinv"])
 
 
+def test_scales_indices_and_lengths_give_no_false_failure(tmp_path):
+    backend("torch")
+    onnx.save(onnx_models.detector(), tmp_path / "net.onnx")
+    outcome = run(tmp_path, "--model", "net.onnx", "--target", "torch/cpu/eager", "--profile", "quick")
+    assert outcome.status == 0, outcome.output
+    assert {result["outcome"] for result in outcome.results} == {"pass"}
+
+
 def test_a_faulty_layer_is_named_as_the_user_names_it(tmp_path):
     env = plant(tmp_path, WRONG_TANH)
     onnx.save(onnx_models.perceptron(), tmp_path / "my net.onnx")
@@ -65,7 +74,7 @@ def test_a_faulty_layer_is_named_as_the_user_names_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "complaint"),
-    [(["--model", "net.onnx"], "lacks 1 of its operators: Hardmax"), (["--dim", "batch"], "--dim takes NAME=SIZE")],
+    [(["--model", "net.onnx"], "lacks 1 of its operators: Hardmax"), (["--dim", "batch"], "takes NAME=SIZE")],
 )
 def test_a_refusal_comes_before_any_backend_starts(tmp_path, options, complaint):
     onnx.save(onnx_models.parsed("(float[2] x) => (float[2] y) { y = Hardmax(x) }"), tmp_path / "net.onnx")
@@ -73,3 +82,13 @@ def test_a_refusal_comes_before_any_backend_starts(tmp_path, options, complaint)
     assert outcome.status == pytest.ExitCode.USAGE_ERROR
     assert complaint in outcome.output
     assert "Looking for" not in outcome.output
+
+
+def test_nested_functions_are_refused_in_one_line_and_little_memory(tmp_path):
+    onnx.save(onnx_models.nested(26, "h = {0}(a) b = {0}(h)"), tmp_path / "net.onnx")
+    command = ["bash", "-c", 'ulimit -v 2000000; exec "$@"', "-", *DLCONFORM, "run", "--model", "net.onnx"]
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}  # each thread reserves address space
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60)
+    (line,) = (done.stdout + done.stderr).strip().splitlines()
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "net.onnx: it has more than 50,000 nodes" in line

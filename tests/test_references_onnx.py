@@ -12,7 +12,8 @@ import pytest
 
 from dlconform import fixtures
 from dlconform._onnx.importer import convert
-from dlconform._onnx.survey import SYNONYMS, is_floating, is_standard
+from dlconform._onnx.steps import is_standard
+from dlconform._onnx.survey import SYNONYMS, is_floating
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import SUBJECTS
 

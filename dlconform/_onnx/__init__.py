@@ -17,7 +17,7 @@ def add_models(paths: Sequence[Path], dims: Mapping[str, int]) -> tuple[str, ...
     try:
         importlib.import_module("onnx")
     except ImportError as error:
-        raise UsageError(f"--model needs the onnx package ({error}): pip install onnx") from None
+        raise UsageError(f"--model needs the onnx package ({error}): pip install onnx onnxruntime") from None
     from dlconform._onnx import examples, reading, subject
 
     names = tuple(re.sub(r"[^\w.+-]", "_", path.name.removesuffix(".onnx")) + ".onnx" for path in paths)

@@ -3,12 +3,13 @@
 import enum
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dlconform._cases.builder import Blueprint, make_node
+from dlconform._model.dtypes import DTYPES
 from dlconform._model.graph import Array, Graph, Node
 from dlconform._model.inputs import Domain, Input
 from dlconform._oracle.evaluation import forward
@@ -31,10 +32,17 @@ class Value:
     name: str = ""
     """Its identifier, once it is part of the graph."""
     spec: Input | None = None
+    bounds: tuple[int, int] | None = None
+    """The least and the greatest that computed integers can be, if that is known."""
 
     @property
     def is_float(self) -> bool:
-        return self.example.dtype.kind == "f" or self.example.dtype.name == "bfloat16"
+        return holds_floats(self.example)
+
+
+def holds_floats(array: Array) -> bool:
+    """In one of the formats that a case can have."""
+    return array.dtype.name in DTYPES
 
 
 class Draft:
@@ -65,6 +73,14 @@ class Draft:
             self.titles[name] = title
             outputs.append(Value(result.astype(dtype) if result.dtype.kind == "f" else result, source, title, name))
         return outputs
+
+    def retyped(self, value: Value, dtype: Any) -> Value:
+        """The same value of the graph, with its example in another type."""
+        return replace(value, name=self._name(value), example=value.example.astype(dtype))
+
+    def frozen(self, value: Value) -> Value:
+        """A weight's values as a constant, which gets no gradient."""
+        return value if value.source is Source.INPUTS else Value(value.example, Source.CONSTANT, value.title)
 
     def as_buffer(self, value: Value) -> Value:
         """Running statistics are stored like weights, and are not trained."""

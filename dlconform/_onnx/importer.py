@@ -1,29 +1,28 @@
 """Walks an ONNX graph with example inputs. What is constant is folded, and the rest becomes the catalog's nodes."""
 
-import contextlib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx.reference import ReferenceEvaluator
 
 from dlconform._cases.builder import Blueprint
 from dlconform._cases.cases import generator
 from dlconform._model.errors import UsageError
 from dlconform._model.graph import Array
 from dlconform._model.inputs import Input
+from dlconform._onnx import integers, sizes
 from dlconform._onnx.draft import Draft, Source, Value
-from dlconform._onnx.examples import MOST_ELEMENTS
 from dlconform._onnx.rewrites import Use, translate
-from dlconform._onnx.survey import DESCRIBING, inputs_of, is_standard, needed_nodes, opset_of, subject_of
+from dlconform._onnx.runtimes import compute, type_of
+from dlconform._onnx.steps import Step, needed, steps_of
+from dlconform._onnx.stored import array_of, stored
+from dlconform._onnx.survey import DESCRIBING, inputs_of, is_cast, is_floating, subject_of
 from dlconform._oracle.registry import Subject
 
-_LARGEST_SETTING = 1024
-# Past this, a stored tensor is an attention mask and no weight.
-_LARGEST_WEIGHT = 1e4
+# A Constant of one element is a plain number, unless one of these takes it: then it is a bias, a slope or a scale.
+_LAYERS = ("Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "BatchNormalization", "InstanceNormalization")
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,11 @@ class Imported:
     """The user's name for each identifier."""
     first_nan: str
     """The first node that gave NaN on the example."""
+    values: dict[str, Value]
+    """By the file's names, with examples in the file's types."""
+    steps: list[Step]
+    folded: set[Step]
+    """The steps that the catalog had no part in."""
 
 
 def convert(model: Any, feed: Mapping[str, Input | Array]) -> Imported:
@@ -44,67 +48,103 @@ def convert(model: Any, feed: Mapping[str, Input | Array]) -> Imported:
 
 class _Walk:
     def __init__(self, model: Any, feed: Mapping[str, Input | Array]) -> None:
-        self._model, self._opset, self._nodes = model, opset_of(model), needed_nodes(model)
-        self._used = {name for node in self._nodes for name in node.input} | {out.name for out in model.graph.output}
-        self._draft = Draft(training=not any(map(_uses_running_statistics, self._nodes)))
-        self._values = {tensor.name: _stored(tensor) for tensor in model.graph.initializer}
+        graph = self._graph = model.graph
+        self._steps, self._tally, self._folded = needed(steps_of(model), graph.output), sizes.Tally(), set[Step]()
+        nodes = [step.node for step in self._steps]
+        self._used = {name for node in nodes for name in node.input} | {output.name for output in graph.output}
+        self._in_layers = {name for node in nodes if node.op_type in _LAYERS for name in node.input}
+        self._draft = Draft(training=not any(map(_uses_running_statistics, self._steps)))
+        types = {
+            each.name: onnx.helper.make_tensor_type_proto(each.type.tensor_type.elem_type, feed[each.name].shape)
+            for each in inputs_of(model)
+        }
+        sizes.refuse_if_plainly_huge(self._steps, graph.initializer, types)
+        self._values = {each.name: stored(array_of(each, each.name), str(each.name)) for each in graph.initializer}
         self._values |= {value.name: _fed(value, feed[value.name]) for value in inputs_of(model)}
-        self._elements = 0
 
     def finish(self) -> Imported:
         draft = self._draft
-        for node in self._nodes:
-            title = str(node.name or node.output[0] or node.op_type)
-            try:
-                self._visit(node, title)
-            except Exception as error:  # whatever a malformed node makes NumPy or onnx raise
-                cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
-                shapes = ", ".join(str(self._values[name].example.shape) for name in node.input if name)
-                raise UsageError(f"at the node {title} ({node.op_type} of {shapes}): {str(cause)[:300]}") from None
+        for step in self._steps:
+            self._visit(step)
         outputs: list[Value] = []
-        for output in self._model.graph.output:
+        for output in self._graph.output:
             value = self._values[output.name]
-            if value.source is not Source.CONSTANT:
-                if value in outputs or not draft.is_computed(value):
+            if value.source is Source.INPUTS or (value.source is Source.WEIGHTS and draft.is_computed(value)):
+                if any(each.name == value.name for each in outputs) or not draft.is_computed(value):
                     (value,) = draft.add("Identity", output.name, [value])
                 draft.titles[value.name] = str(output.name)
                 outputs.append(value)
         if not any(value.is_float for value in outputs):
             raise UsageError("no floating-point output depends on an input or a weight, so there is nothing to check")
-        return Imported(draft.finish(outputs), draft.training, draft.titles, draft.first_nan)
+        plan = draft.finish(outputs)
+        return Imported(plan, draft.training, draft.titles, draft.first_nan, self._values, self._steps, self._folded)
 
-    def _visit(self, node: Any, title: str) -> None:
+    def _visit(self, step: Step) -> None:
+        node, malformed, types = step.node, "", {}
+        try:
+            try:
+                types = self._infer(step)
+            except sizes.INFERENCE_ERRORS as error:  # it is stricter than the runtimes
+                malformed = str(error)
+            results = self._results(step, types)
+            for position, name in enumerate(node.output):
+                if name and position < len(results):
+                    self._values[name] = self._typed(results[position], types.get(name))
+                elif name and name in self._used:
+                    formal = step.schema.outputs[position].name if step.schema else name
+                    raise UsageError(f"the catalog's operator has no output {formal}")
+        except Exception as error:  # whatever a malformed node makes NumPy or onnx raise
+            cause = "there is not enough memory" if isinstance(error, MemoryError) else malformed
+            cause = cause or (str(error) if isinstance(error, UsageError) else f"{type(error).__name__}: {error}")
+            shapes = ", ".join(str(self._values[name].example.shape) for name in node.input if name)
+            where = f"{step.title} ({node.op_type}{shapes and ' of '}{shapes})"
+            raise UsageError(f"at the node {where}: {' '.join(cause.split())[:400]}") from None
+
+    def _infer(self, step: Step) -> dict[str, Any]:
+        if not step.schema:
+            return {}
+        arrays = self._feeds(step)
+        small = {name: onnx.numpy_helper.from_array(x) for name, x in arrays.items() if x.size <= sizes.LARGEST_SETTING}
+        return self._tally.infer(step, {name: type_of(array) for name, array in arrays.items()}, small)
+
+    def _results(self, step: Step, types: Mapping[str, Any]) -> list[Value]:
+        node, subject = step.node, subject_of(step.node)
         inputs = [self._values[name] if name else None for name in node.input]
-        casts = is_standard(node) and node.op_type in ("Cast", "CastLike")
-        source = max((value.source for value in inputs[: 1 if casts else None] if value), default=Source.CONSTANT)
-        subject = subject_of(node)
-        schema = None
-        if is_standard(node) and onnx.defs.has(node.op_type):
-            schema = onnx.defs.get_schema(node.op_type, self._opset)
-            self._refuse_if_huge(node, schema)
-        if subject and (source is not Source.CONSTANT or not schema):
-            results = translate(self._use(node, title, subject, schema, inputs))
-        else:
-            results = self._fold(node)
-            if casts and inputs[0] and source is not Source.CONSTANT and inputs[0].is_float and results[0].is_float:
-                results = inputs[:1]  # type: ignore[assignment]  # a case has one dtype throughout
-            elif source is Source.INPUTS and node.op_type not in DESCRIBING:
-                raise UsageError("the catalog cannot turn computed floats into integers, or integers into floats")
-        for position, name in enumerate(node.output):
-            if name and position < len(results):
-                self._values[name] = results[position]
-            elif name and name in self._used:
-                raise UsageError(
-                    f"the catalog's operator has no output {schema.outputs[position].name if schema else name}"
-                )
+        operands = inputs[:1] if is_cast(node) else [each for _, each, setting in _roles(step, inputs) if not setting]
+        source = max((value.source for value in operands if value), default=Source.CONSTANT)
+        x = inputs[0] if inputs else None
+        if x and is_cast(node) and x.is_float and source is not Source.CONSTANT:
+            kind = types[node.output[0]].tensor_type.elem_type
+            if is_floating(kind):  # a case has one dtype throughout
+                return [self._draft.retyped(x, onnx.helper.tensor_dtype_to_np_dtype(kind))]
+        if x and step.schema and node.op_type in integers.LOOKED_UP and source is Source.INPUTS and not x.is_float:
+            return [integers.look_up(self._draft, step, inputs)]
+        if subject and (source is not Source.CONSTANT or not step.schema or self._varies(step)):
+            results = translate(self._use(step, subject, integers.in_one_type(self._draft, step, inputs)))
+            for result in results:
+                if not result.is_float and result is not x:
+                    result.bounds = integers.bounds_after(step, operands)
+            return results
+        if source is Source.INPUTS and node.op_type not in DESCRIBING:
+            raise UsageError("the catalog cannot turn computed floats into integers")
+        return self._fold(step, source)
 
-    def _use(self, node: Any, title: str, subject: Subject, schema: Any, inputs: list[Value | None]) -> Use:
-        attrs = {each.name: _setting(onnx.helper.get_attribute_value(each)) for each in node.attribute}
-        formal = [each.name for each in schema.inputs] if schema else []
+    def _typed(self, value: Value, kind: Any) -> Value:
+        """With its example in the type that the file gives it. Indices that depend on weights alone are constants."""
+        element = kind.tensor_type.elem_type if kind else 0
+        if element and value.is_float and not is_floating(element):
+            raise UsageError("the catalog has it for floats, and here it is to give integers")
+        if element and (dtype := onnx.helper.tensor_dtype_to_np_dtype(element)) != value.example.dtype:
+            value = self._draft.retyped(value, dtype)
+        if value.source is Source.WEIGHTS and not value.is_float:
+            return Value(value.example, Source.CONSTANT, value.title)
+        return value
+
+    def _use(self, step: Step, subject: Subject, inputs: list[Value | None]) -> Use:
+        attrs = {each.name: _setting(onnx.helper.get_attribute_value(each)) for each in step.node.attribute}
         operands = []
-        for position, value in enumerate(inputs):
-            name = formal[position].lower() if position < len(formal) else ""
-            if name not in subject.defaults:
+        for name, value, is_setting in _roles(step, inputs):
+            if not is_setting:
                 operands.append(value)
             elif value and value.source is Source.INPUTS:
                 raise UsageError(f"its {name} depends on the values of an input, and must be constant")
@@ -117,50 +157,42 @@ class _Walk:
                 attrs[name] = default
         while operands and operands[-1] is None:
             operands.pop()
-        used = [bool(name) and name in self._used for name in node.output]
-        return Use(self._draft, subject.name, title, operands, attrs, self._opset, used)
+        used = [bool(name) and name in self._used for name in step.node.output]
+        return Use(self._draft, subject.name, step.title, operands, attrs, step.opset, used)
 
-    def _fold(self, node: Any) -> list[Value]:
-        """ONNX's own NumPy implementation does the arithmetic on shapes and masks."""
-        names = [name for name in node.output if name]
-        feeds = {name: self._values[name].example for name in node.input if name}
-        untyped = [[onnx.helper.make_empty_tensor_value_info(name) for name in group] for group in (feeds, names)]
-        graph = onnx.helper.make_graph([node], "fold", *untyped)
-        results = dict(zip(names, ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, feeds), strict=True))
-        return [Value(np.asarray(results.get(name, 0)), Source.CONSTANT, str(name)) for name in node.output]
+    def _fold(self, step: Step, source: Source) -> list[Value]:
+        """A runtime does the arithmetic on shapes and masks, and on weights where the catalog cannot."""
+        node, op = step.node, step.node.op_type
+        self._folded.add(step)
+        if op == "Constant" and len(node.attribute) == 1 and node.attribute[0].HasField("t"):
+            results = {node.output[0]: array_of(node.attribute[0].t, step.title)}
+        else:
+            results = compute(step, self._feeds(step))
+        values = []
+        for name in node.output:
+            array = np.asarray(results.get(name, 0))
+            is_stored = op == "Constant" and (array.size > 1 or name in self._in_layers)
+            may_train = is_stored or op == "DequantizeLinear" or source is Source.WEIGHTS
+            values.append(stored(array, str(name)) if may_train else Value(array, Source.CONSTANT, str(name)))
+        return values
 
-    def _refuse_if_huge(self, node: Any, schema: Any) -> None:
-        """A few bytes can ask for terabytes, so the size is inferred before the value is computed."""
-        arrays = {name: self._values[name].example for name in node.input if name}
-        types = {
-            name: onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-            for name, array in arrays.items()
-        }
-        small = {name: onnx.numpy_helper.from_array(x) for name, x in arrays.items() if x.size <= _LARGEST_SETTING}
-        # Where inference fails, computing the node gives the plainer error.
-        with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-            imports = list(self._model.opset_import)
-            for kind in onnx.shape_inference.infer_node_outputs(schema, node, types, small, None, imports).values():
-                self._elements += abs(math.prod(size.dim_value for size in kind.tensor_type.shape.dim))
-        if self._elements > MOST_ELEMENTS:
-            raise UsageError(f"the values so far have {self._elements:,} elements, and the limit is {MOST_ELEMENTS:,}")
+    def _feeds(self, step: Step) -> dict[str, Array]:
+        return {name: self._values[name].example for name in step.node.input if name}
+
+    def _varies(self, step: Step) -> bool:
+        return any(self._values[name].source is Source.INPUTS for name in step.node.input if name)
 
 
-def _uses_running_statistics(node: Any) -> bool:
-    trains = next((each.i for each in node.attribute if each.name == "training_mode"), len(node.output) > 1)
-    return node.op_type == "BatchNormalization" and not trains
+def _roles(step: Step, inputs: list[Value | None]) -> list[tuple[str, Value | None, bool]]:
+    """Each input's name in ONNX, its value, and whether the catalog takes it as an attribute."""
+    subject, schema = subject_of(step.node), step.schema
+    formal = [each.name.lower() for each in schema.inputs] if schema else []
+    names = [*formal, *[""] * len(inputs)]
+    return [(name, x, bool(subject and name in subject.defaults)) for name, x in zip(names, inputs, strict=False)]
 
 
-def _stored(tensor: Any) -> Value:
-    """The file does not say what is trained. Exporters store plain numbers and masks as they store weights."""
-    try:
-        value = Value(onnx.numpy_helper.to_array(tensor), Source.CONSTANT, str(tensor.name))
-    except (ValueError, TypeError, KeyError) as error:
-        raise UsageError(f"the weight {tensor.name} is corrupt: {error}") from None
-    array = value.example
-    if value.is_float and array.ndim and array.size and np.abs(array).max() < _LARGEST_WEIGHT:
-        value.source = Source.WEIGHTS
-    return value
+def _uses_running_statistics(step: Step) -> bool:
+    return step.node.op_type == "BatchNormalization" and not step.setting("training_mode", len(step.node.output) > 1)
 
 
 def _fed(info: Any, given: Input | Array) -> Value:

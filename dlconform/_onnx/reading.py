@@ -1,21 +1,19 @@
 """Reads an ONNX file as plain data, and refuses one that cannot be checked before any of it is computed."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from dlconform._model.errors import UsageError
-from dlconform._onnx.survey import lacking, opset_of, printable
-
-# The oracle holds about a dozen float64 copies of the weights.
-MOST_BYTES = 256 * 2**20
-OLDEST_OPSET = 7
+from dlconform._onnx.runtimes import OLDEST_OPSET
+from dlconform._onnx.steps import MOST_BYTES, Step, is_standard, opset_of, steps_of
+from dlconform._onnx.survey import lacking, printable
 
 
 @contextmanager
@@ -26,6 +24,8 @@ def blaming(path: Path) -> Iterator[None]:
         raise UsageError(f"--model {path}: {printable(str(error))}") from None
     except OSError as error:
         raise UsageError(f"--model {path}: {error.strerror}") from None
+    except MemoryError:
+        raise UsageError(f"--model {path}: there is not enough memory to read it") from None
 
 
 def read(path: Path) -> Any:
@@ -34,21 +34,42 @@ def read(path: Path) -> Any:
         raise UsageError("it is not a file" if path.exists() else "there is no such file")
     _refuse_past_limit(path.stat().st_size)
     model = _parse(path.read_bytes())
-    newest = onnx.defs.onnx_opset_version()
-    if not OLDEST_OPSET <= opset_of(model) <= newest:
-        cure = "upgrade onnx" if opset_of(model) > newest else "convert it with onnx.version_converter"
-        raise UsageError(f"it has opset {opset_of(model)}, and {OLDEST_OPSET} to {newest} can be read: {cure}")
     with _invalid():
-        model = onnx.inliner.inline_local_functions(model) if model.functions else model
-    if missing := lacking(model):
+        steps_of(model)  # too many nodes are refused before each is searched for weights
+        _load_external_data(model, path)
+        steps = steps_of(model)
+    newest = onnx.defs.onnx_opset_version()
+    for opset in sorted({step.opset for step in steps if is_standard(step.node)}):
+        if not OLDEST_OPSET <= opset <= newest:
+            cure = "upgrade onnx" if opset > newest else "convert it with onnx.version_converter"
+            raise UsageError(f"it has opset {opset}, and {OLDEST_OPSET} to {newest} can be read: {cure}")
+    if missing := lacking(model, steps):
         listed = ", ".join(f"{op} ({count} node{'s' * (count > 1)})" for op, count in sorted(missing.items()))
         raise UsageError(f"the catalog lacks {len(missing)} of its operators: {listed}. --operators adds your own")
     if model.graph.sparse_initializer:
         raise UsageError("it has sparse weights, and only dense ones can be checked")
     with _invalid():
-        _load_external_data(model, path)
-        onnx.checker.check_model(model)
+        _check(model, steps)
     return model
+
+
+def _check(model: Any, steps: list[Step]) -> None:
+    """ONNX's checker, on the graph with its functions expanded. It knows one opset at a time."""
+    if not model.functions:
+        onnx.checker.check_model(model)
+        return
+    graph, opset = model.graph, opset_of(model) or OLDEST_OPSET
+    nodes = [step.node for step in steps]
+    flat = onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
+    for step, node in zip(steps, flat.node, strict=True):
+        if is_standard(node) and step.opset != opset:
+            context = onnx.checker.C.CheckerContext()
+            context.ir_version, context.opset_imports = model.ir_version, {"": step.opset}
+            onnx.checker.check_node(node, context)
+            node.domain = "checked"
+    versions = {node.domain: 1 for node in flat.node} | {"": opset}
+    opsets = [onnx.helper.make_opsetid(domain, version) for domain, version in versions.items()]
+    onnx.checker.check_model(onnx.helper.make_model(flat, opset_imports=opsets, ir_version=model.ir_version))
 
 
 def _parse(content: bytes) -> Any:
@@ -80,7 +101,9 @@ def _refuse_past_limit(size: int) -> None:
 
 
 def _load_external_data(model: Any, path: Path) -> None:
-    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    nodes = [node for owner in (model.graph, *model.functions) for node in owner.node]
+    attributes = [attribute for node in nodes for attribute in node.attribute]
+    attributes += [default for function in model.functions for default in function.attribute_proto]
     tensors = [*model.graph.initializer, *(each.t for each in attributes if each.HasField("t"))]
     external = [tensor for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
     extents = [_extent(tensor, path.parent.resolve()) for tensor in external]
@@ -98,7 +121,10 @@ def _extent(tensor: Any, folder: Path) -> tuple[Path, int, int]:
     facts = {entry.key: entry.value for entry in tensor.external_data}
     location = facts.get("location", "")
     file, where = (folder / location).resolve(), f"the weight {tensor.name} is stored in {location!r}"
-    if not file.is_relative_to(folder):
+    # In a Hugging Face cache, each file of a snapshot is a link into a folder `blobs` further up.
+    is_link_inside = Path(os.path.normpath(folder / location)).is_relative_to(folder)
+    allowed = [folder, *(parent / "blobs" for parent in folder.parents if is_link_inside)]
+    if not any(map(file.is_relative_to, allowed)):
         raise UsageError(f"{where}, which is outside the model's folder")
     if not file.is_file():
         raise UsageError(f"{where}, which is missing")

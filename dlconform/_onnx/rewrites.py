@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dlconform._model.errors import UsageError
+from dlconform._onnx import resizing
 from dlconform._onnx.draft import Draft, Source, Value
 from dlconform._oracle.registry import SUBJECTS
 
@@ -69,7 +70,7 @@ def _rewrites(*ops: str) -> Callable[[Rewrite], Rewrite]:
 
 def _number(value: Value | None, beside: Value | None) -> float | None:
     """A constant that frameworks' users would write as a plain number."""
-    if not (value and beside and value.source is Source.CONSTANT and value.example.size == 1):
+    if not (value and beside and beside.is_float and value.source is Source.CONSTANT and value.example.size == 1):
         return None
     return float(value.example.item()) if value.example.ndim <= beside.example.ndim else None
 
@@ -77,6 +78,8 @@ def _number(value: Value | None, beside: Value | None) -> float | None:
 @_rewrites("Add", "Sub", "Mul", "Div", "Pow")
 def _arithmetic(use: Use) -> list[Value] | None:
     a, b = use.inputs
+    if use.op in ("Add", "Sub") and not use.x.is_float:
+        use.attrs["alpha"] = 1  # the default, 1.0, would give floats
     if (number := _number(b, a)) is not None:
         if use.op == "Pow":
             return [use.step("PowScalar", a, exponent=number)]
@@ -125,7 +128,7 @@ def _pad(use: Use) -> None:
 
 
 @_rewrites("Resize")
-def _resize(use: Use) -> None:
+def _resize(use: Use) -> list[Value] | None:
     attrs = use.attrs
     if use.opset < 11:
         attrs |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -133,6 +136,26 @@ def _resize(use: Use) -> None:
     use.drop(*["nearest_mode"] * (mode != "nearest"), *["cubic_coeff_a"] * (mode != "cubic"))
     if attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize":
         use.drop("roi", "extrapolation_value")
+    axes = attrs.get("axes", range(use.x.example.ndim))
+    old = [use.x.example.shape[axis] for axis in axes]
+    if "scales" in attrs:
+        scales = use.attrs["scales"] = tuple(map(resizing.meant_scale, attrs["scales"], old))
+        new = [math.floor(size * scale) for size, scale in zip(old, scales, strict=True)]
+    else:
+        new = attrs.get("sizes", ())
+        scales = tuple(count / max(size, 1) for size, count in zip(old, new, strict=True))
+    if mode != "nearest" or attrs.get("keep_aspect_ratio_policy", "stretch") != "stretch" or 0 in (*old, *new):
+        return None
+    changed = [each for each in zip(axes, old, new, scales, strict=True) if each[-1] != 1]
+    nearest = {axis: resizing.nearest_pixels(size, count, scale, attrs) for axis, size, count, scale in changed}
+    found = {axis: each for axis, each in nearest.items() if each}
+    if len(found) < len(changed) or not any(is_close for _, is_close in found.values()):
+        return None
+    # A point lies on a pixel's edge, where a sound framework may round either way. Every one can take given pixels.
+    x = use.x
+    for axis, (indices, _) in found.items():
+        x = use.step("Gather", x, Value(indices, Source.CONSTANT, use.title), axis=axis, negative_indices=0)
+    return [x]
 
 
 @_rewrites("GridSample")
@@ -164,6 +187,8 @@ def _without_redundancy(use: Use) -> None:
 @_rewrites("RNN", "GRU", "LSTM")
 def _recurrent(use: Use) -> None:
     usual = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}[use.op]
+    if unknown := set(use.attrs.get("activations", ())) - {"Sigmoid", "Tanh", "Relu"}:
+        raise UsageError(f"the catalog has the activations Sigmoid, Tanh and Relu, and not {min(unknown)}")
     use.drop("hidden_size", *["activations"] * (use.attrs.get("activations") in (usual, usual * 2)))
 
 
@@ -172,8 +197,16 @@ def _split(use: Use) -> None:
     use.attrs["num_outputs"] = 0 if "split" in use.attrs else len(use.outputs)
 
 
+@_rewrites("NegativeLogLikelihoodLoss")
+def _class_weights(use: Use) -> None:
+    """They are stored like weights, and frameworks have no gradient for them."""
+    use.inputs[2:] = [value and use.draft.frozen(value) for value in use.inputs[2:]]
+
+
 @_rewrites("Attention", "SoftmaxCrossEntropyLoss", "TopK")
 def _optional_outputs(use: Use) -> None:
+    if use.op == "SoftmaxCrossEntropyLoss":
+        _class_weights(use)
     count = 1 + max(position for position, used in enumerate(use.outputs) if used)
     use.attrs |= {"indices": count - 1} if use.op == "TopK" else {"num_outputs": count}
 

@@ -7,6 +7,7 @@ from dlconform._cases.builder import Builder
 from dlconform._model.errors import UsageError
 from dlconform._model.samples import in_inference, sample
 from dlconform._onnx import examples
+from dlconform._onnx.confirm import confirm
 from dlconform._onnx.importer import Imported, convert
 from dlconform._onnx.survey import printable
 from dlconform._oracle.registry import SUBJECTS, Subject
@@ -19,6 +20,7 @@ def register(name: str, model: Any, dims: Mapping[str, int]) -> None:
     except UsageError as error:
         chosen = " ".join(f"--dim {key}={size}" for key, size in sizes.items())
         raise UsageError(f"{error}. Its dynamic dimensions were {chosen}" if sizes else str(error)) from None
+    confirm(model, imported)
     graph, leaves = imported.plan.graph, imported.plan.leaves
 
     def build(net: Builder) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx
 
+from dlconform._onnx.steps import Step, is_standard, needed
 from dlconform._oracle.registry import SUBJECTS, Subject
 
 # These say nothing that changes with the values of sound inputs. Exporters guard a softmax with IsNaN.
@@ -14,12 +15,8 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _NO_TENSORS = ("Sequence", "Optional", "String", "ImageDecoder", "RegexFullMatch", "TfIdfVectorizer")
 
 
-def opset_of(model: Any) -> int:
-    return max((int(each.version) for each in model.opset_import if is_standard(each)), default=0)
-
-
-def is_standard(node: Any) -> bool:
-    return node.domain in ("", "ai.onnx")
+def is_cast(node: Any) -> bool:
+    return is_standard(node) and node.op_type in ("Cast", "CastLike")
 
 
 def is_floating(element_type: int) -> bool:
@@ -38,16 +35,6 @@ def inputs_of(model: Any) -> list[Any]:
     return [value for value in model.graph.input if value.name not in stored]
 
 
-def needed_nodes(model: Any) -> list[Any]:
-    """The nodes that an output depends on, in order."""
-    wanted, found = {output.name for output in model.graph.output}, []
-    for node in reversed(model.graph.node):
-        if wanted.intersection(filter(None, node.output)):
-            found.append(node)
-            wanted.update(node.input)
-    return found[::-1]
-
-
 def subject_of(node: Any) -> Subject | None:
     """The catalog's operator for a node. In another domain the name may mean anything, unless the user defined it."""
     subject = SUBJECTS.get(SYNONYMS.get(node.op_type, node.op_type))
@@ -56,26 +43,22 @@ def subject_of(node: Any) -> Subject | None:
     return subject if subject.implementations or (is_standard(node) and onnx.defs.has(node.op_type)) else None
 
 
-def lacking(model: Any) -> Counter[str]:
+def lacking(model: Any, steps: list[Step]) -> Counter[str]:
     """How often each operator occurs that is neither in the catalog nor can be folded into a constant."""
     varying = {value.name for value in inputs_of(model) if is_floating(value.type.tensor_type.elem_type)}
-    needed, missing = {id(node): node for node in needed_nodes(model)}, Counter[str]()
-    for node in model.graph.node:
+    wanted, missing = set(needed(steps, model.graph.output)), Counter[str]()
+    for step in steps:
+        node = step.node
         if not isinstance(node.op_type, str) or not isinstance(node.domain, str):
             continue  # not UTF-8, as the checker will say
         operands = node.input[:1] if node.op_type == "CastLike" else node.input
         varies = node.op_type not in DESCRIBING and not varying.isdisjoint(operands)
         if varies:
             varying.update(filter(None, node.output))
-        known = subject_of(node) or _keeps_floats(node) or (_can_fold(node) and not varies)
-        if _has_subgraph(node) or (id(node) in needed and not known):
+        known = subject_of(node) or is_cast(node) or (_can_fold(node) and not varies)
+        if _has_subgraph(node) or (step in wanted and not known):
             missing[node.op_type if is_standard(node) else f"{node.domain}.{node.op_type}"] += 1
     return missing
-
-
-def _keeps_floats(node: Any) -> bool:
-    casts = is_standard(node) and node.op_type in ("Cast", "CastLike")
-    return casts and all(is_floating(each.i) for each in node.attribute if each.name == "to")
 
 
 def _has_subgraph(node: Any) -> bool:
