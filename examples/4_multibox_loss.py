@@ -19,7 +19,8 @@ MATCHED, ONE_HOT = (LABELS > 0)[:, None], np.eye(3, dtype=bool)[LABELS]
 def formula(xp, boxes, scores):
     gap = xp.abs(boxes - TARGETS.astype(boxes.dtype))
     smooth_l1 = xp.where(gap < 1, gap**2 / 2, gap - 0.5) * MATCHED
-    softmax_loss = xp.log(xp.exp(scores).sum(1)) - (scores * ONE_HOT).sum(1)
+    shifted = scores - scores.max(1, keepdims=True)
+    softmax_loss = xp.log(xp.exp(shifted).sum(1)) - (shifted * ONE_HOT).sum(1)
     return (smooth_l1.sum() + softmax_loss.sum()) / int(MATCHED.sum())
 
 

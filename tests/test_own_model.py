@@ -5,7 +5,6 @@ from own_support import failures, passes
 from support import lacking
 
 from dlconform import check_model
-from dlconform._inprocess import model as checker
 
 try:
     import torch
@@ -174,27 +173,18 @@ def test_what_sound_models_do_too_only_warns():
     nn.init.zeros_(starts_at_zero.b.weight)
     skipped = two_layers(lambda net, x: net.b(x if torch.rand(()) < 0.5 else net.a(x)))
     assert [warned(model) for model in (frozen, starts_at_zero, skipped)] == ["frozen", "zero-weights", "dropped"]
-    assert set(causes(frozen.requires_grad_(False), torch.randn(4, 3)).values()) == {"frozen"}
+    assert warned(frozen.requires_grad_(False)) == "frozen"
 
 
-@pytest.mark.parametrize("seconds", [60, 0])
-@pytest.mark.filterwarnings("ignore:.*void")
-def test_a_backward_that_is_wrong_by_a_percent(seconds, monkeypatch):
+def test_a_backward_that_is_wrong_by_a_percent():
     def forward(net, x):
         hidden = net.a(x)
         hidden.register_hook(lambda gradient: 1.01 * gradient)
         return net.b(hidden.tanh())
 
-    monkeypatch.setattr(checker, "SECONDS", seconds)
     found = failures(check_model, two_layers(forward), torch.randn(4, 3))
     assert {result.diagnosis for result in found.values()} == {"scaled"}
-    assert set(found) == ({"d/dinput", "d/da.weight", "d/da.bias"} if seconds else {"d/dinput"})
-
-
-def test_tensors_share_a_direction_when_time_is_short(monkeypatch):
-    monkeypatch.setattr(checker, "SECONDS", 0)
-    results = passes(check_model, two_layers(lambda net, x: net.b(net.a(x).tanh())), torch.randn(4, 3))
-    assert "3 other tensors" in results["d/db.bias"].notes["coverage"]
+    assert set(found) == {"d/dinput", "d/da.weight", "d/da.bias"}
 
 
 def test_a_stale_copy_of_the_weights():

@@ -20,7 +20,6 @@ from dlconform._compare.differences.probes import DifferenceReference
 from dlconform._compare.function import ArrayFunction
 from dlconform._compare.numpy_function import NumpyReference
 from dlconform._compare.trusted import TrustedReference
-from dlconform._inprocess import op
 from dlconform._model.call import Run
 
 try:
@@ -72,7 +71,7 @@ def test_a_right_float32_operator_passes_every_variant():
         for layout in ("transposed", "channels-last", "strided", "broadcast")
         for role in ("input", "cotangent")
     }
-    assert set(results) == {"intact", "second-run", "d/dinput", "accumulate", *layouts}
+    assert set(results) == {"intact", "second-run", "no-grad", "d/dinput", "accumulate", *layouts}
     assert {result.outcome for result in results.values()} == {"pass"}
     assert results["d/dinput"].notes["coverage"] == "each element alone"
 
@@ -276,16 +275,14 @@ def test_a_reference_may_take_the_other_side_of_a_kink():
 
 
 @pytest.mark.parametrize("reference", [None, anp.sin])
-def test_one_wrong_element_of_many_is_found(reference, monkeypatch):
-    monkeypatch.setattr(op, "SECONDS", 0.5)
+def test_one_wrong_element_of_many_is_found(reference):
     spike = torch.zeros(100, 200)
     spike[37, 111] = 2
     [result] = failures(check_op, sine(lambda g: g + spike), normal(100, 200), reference=reference).values()
     assert result.evidence["worst"] == [37, 111]
 
 
-def test_a_large_input_is_checked_in_groups(monkeypatch):
-    monkeypatch.setattr(op, "SECONDS", 0.2)
+def test_a_large_input_is_checked_in_groups():
     x = normal(100, 500)
     assert "groups" in passes(check_op, lambda x: F.gelu(x).mean(), x)["d/dx"].notes["coverage"]
     assert diagnoses(check_op, off_by_a_percent(lambda x: F.gelu(x).mean()), x) == {"d/dx": "scaled"}

@@ -7,7 +7,7 @@ from dlconform.adapter import Backend, Recipe
 BACKEND = Backend(
     adapter="dlconform.adapters.jax.adapter:JaxAdapter",
     _inprocess=f"{__name__}.inprocess:JaxInProcess",
-    _packages=("jax", "jaxlib"),
+    _packages=("jax", "jaxlib", "flax", "equinox"),
     cure="pip install jax optax",
     known_defects=Path(__file__).with_name("known_defects.toml"),
     environment={

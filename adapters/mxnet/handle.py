@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, ContextManager, Iterator, Sequence
+from typing import Any, Callable, ContextManager, Iterator, Sequence
 
 import mxnet as mx
 from mxnet import gluon
 
-from dlconform._inprocess.errors import BadValue
-from dlconform._inprocess.interface import ModelHandle, Record, attributes_kept
+from dlconform._inprocess.errors import BadValue, users_code
+from dlconform._inprocess.interface import Held, Interceptor, ModelHandle
 from dlconform.adapter import Array, dtype_of
 
 from .targets import find_context
@@ -26,7 +26,7 @@ def open_handle(model: Any, inputs: Sequence[Any], device: str | None = None) ->
     parameters = dict(model.collect_params().items())
     with contextlib.ExitStack() as undo:
         for owner in (*blocks, *parameters.values()):
-            undo.enter_context(attributes_kept(owner))
+            undo.enter_context(_attributes_kept(owner))
         for name, parameter in parameters.items():
             if parameter._data is None and not parameter._deferred_init:
                 raise BadValue(f"{name} has no values. Call the block's initialize() first.")
@@ -34,7 +34,8 @@ def open_handle(model: Any, inputs: Sequence[Any], device: str | None = None) ->
                 _replace_arrays(parameter, device)
         _forget_graphs(blocks)
         if any(parameter._data is None for parameter in parameters.values()):
-            model(*inputs)
+            with users_code():
+                model(*inputs)
         if not device:
             _hold_dropout(blocks)
         yield BlockHandle(model, blocks, {name: each for name, each in parameters.items() if each._data is not None})
@@ -52,8 +53,8 @@ class BlockHandle(ModelHandle):
         self.frozen = [name for name in self.parameters if parameters[name].grad_req == "null"]
         self._state = [(array, array.copy()) for name in self.buffers for array in parameters[name].list_data()]
 
-    def __call__(self, *inputs: Any) -> Any:
-        return self._model(*inputs)
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        return self._model(*inputs, **keywords)
 
     def leaves(self) -> Tensors:
         return {name: _here(self._parameters[name]) for name in self.parameters}
@@ -65,29 +66,54 @@ class BlockHandle(ModelHandle):
         make = mx.np.array if mx.util.is_np_array() else mx.nd.array
         self._parameters[name].set_data(make(values, dtype=dtype_of(values)))
 
-    def rewind(self, seed: int) -> None:
+    @contextlib.contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        self._rewind()
+        yield
+
+    @contextlib.contextmanager
+    def intercepted(self, interceptor: Interceptor) -> Iterator[None]:
+        def watched(block: Any) -> Callable[..., Any]:
+            forward, kind = block.forward, type(block).__name__
+            return lambda *inputs: interceptor.leave(block.name, forward(*interceptor.enter(block.name, kind, inputs)))
+
+        with contextlib.ExitStack() as undo:
+            for block in {id(block): block for block in self._blocks}.values():
+                undo.enter_context(_attributes_kept(block))
+                if isinstance(block, gluon.HybridBlock):  # a hybridized block does not call its children
+                    block._active = False
+                if block is not self._model:
+                    vars(block)["forward"] = watched(block)
+            yield
+
+    def moved(self, device: str) -> ContextManager[ModelHandle]:
+        self._rewind()
+        return open_handle(self._model, (), device)
+
+    def owners(self, name: str) -> list[str]:
+        return [block.name for block in self._blocks if block is not self._model and name in block.params] or [""]
+
+    def held_by(self, optimizer: Any) -> Held:
+        return (
+            Held.among(optimizer._params, self._parameters)
+            if isinstance(optimizer, gluon.Trainer)
+            else super().held_by(optimizer)
+        )
+
+    def _rewind(self) -> None:
         with mx.autograd.pause():
             for array, first in self._state:
                 first.copyto(array)
 
-    @contextlib.contextmanager
-    def traced(self, record: Record) -> Iterator[None]:
-        with contextlib.ExitStack() as undo:
-            for block in self._blocks:
-                if isinstance(block, gluon.HybridBlock):  # a hybridized block does not call its children
-                    undo.callback(vars(block).update, _active=block._active)
-                    block._active = False
-                if block is not self._model:
-                    label = f"{block.name} ({type(block).__name__})"
-                    undo.callback(block.register_forward_hook(lambda _, __, y, label=label: record(label, y)).detach)
-            yield
 
-    def without_dropout(self) -> ContextManager[None]:
-        return contextlib.nullcontext()
-
-    def moved(self, device: str) -> ContextManager[ModelHandle]:
-        self.rewind(0)
-        return open_handle(self._model, (), device)
+@contextlib.contextmanager
+def _attributes_kept(owner: Any) -> Iterator[None]:
+    before = dict(vars(owner))
+    try:
+        yield
+    finally:
+        vars(owner).clear()
+        vars(owner).update(before)
 
 
 def _replace_arrays(parameter: Any, device: str | None) -> None:

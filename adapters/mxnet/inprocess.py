@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, ContextManager, Iterator, Sequence
+from typing import Any, ContextManager, Iterator, Mapping, Sequence
 
 import mxnet as mx
 
-from dlconform._inprocess.interface import Function, InProcessBackend, ModelHandle
+from dlconform._inprocess.errors import users_code
+from dlconform._inprocess.interface import Action, Function, InProcessBackend, ModelHandle
 from dlconform.adapter import Array, Call, Capability, Run, dtype_of
 
 from .handle import open_handle
@@ -18,6 +19,7 @@ from .tensors import Tensors, grad_req, settled, to_tensor
 class MXNetInProcess(InProcessBackend):
     capabilities = (Capability.ACCUMULATE, Capability.OVERWRITE)
     always_seeded = False  # MXNet cannot read its random state, so nothing could restore it
+    has_marks = True
     detaching = ".detach(), .asnumpy(), BlockGrad, autograd.pause() or attach_grad() on an intermediate value"
 
     def __init__(self) -> None:
@@ -25,6 +27,16 @@ class MXNetInProcess(InProcessBackend):
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, mx.nd.NDArray)
+
+    def is_model(self, value: Any) -> bool:
+        return isinstance(value, mx.gluon.Block)
+
+    def keep(self, value: Any) -> Action | None:
+        if not self.is_model(value):
+            return None
+        made = [each for each in value.collect_params().values() if each._data is not None and each.grad_req == "null"]
+        saved = [(array, array.copy()) for each in made for array in each.list_data()]
+        return lambda: [first.copyto(array) for array, first in saved]
 
     def read(self, tensor: Any) -> Array:
         array: Array = tensor.asnumpy()
@@ -41,8 +53,10 @@ class MXNetInProcess(InProcessBackend):
     def is_marked(self, tensor: Any) -> bool:
         return tensor.grad is not None
 
-    def open_handle(self, model: Any, inputs: Sequence[Any]) -> ContextManager[ModelHandle]:
-        return open_handle(model, inputs) if isinstance(model, mx.gluon.Block) else super().open_handle(model, inputs)
+    def open_handle(
+        self, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> ContextManager[ModelHandle]:
+        return open_handle(model, inputs)
 
     @contextlib.contextmanager
     def isolated(self) -> Iterator[None]:
@@ -75,14 +89,22 @@ class MXNetInProcess(InProcessBackend):
                 with mx.autograd.record() if call.wrt else mx.autograd.train_mode():
                     outputs = function(inputs)
                 results = self._read_all(outputs)
-                if cotangents:
-                    _backward(outputs, cotangents)
+                if leaves:
+                    with users_code():
+                        _backward(outputs, cotangents)
+                        mx.nd.waitall()
             # Backward marks the buffers that it reaches, which is how Gluon's Trainer tells a stale gradient.
             gradients = {name: self.read(leaf.grad) if leaf._fresh_grad else None for name, leaf in leaves.items()}
             return Run(results, gradients, self._read_all({**inputs, **cotangents}))
 
+    def pullback(self, function: Function, inputs: Tensors, cotangents: Tensors, wrt: Sequence[str]) -> Tensors:
+        outputs = function(inputs)
+        heads, leaves = [outputs[name] for name in cotangents], [inputs[name] for name in wrt]
+        return dict(zip(wrt, mx.autograd.grad(heads, leaves, list(cotangents.values()), create_graph=True)))
+
     def _read_all(self, tensors: Tensors) -> dict[str, Array]:
-        return {name: self.read(tensor) for name, tensor in tensors.items()}
+        with users_code():  # an operator's error surfaces when its result is read
+            return {name: self.read(tensor) for name, tensor in tensors.items()}
 
 
 def _backward(outputs: Tensors, cotangents: Tensors) -> None:

@@ -1,23 +1,31 @@
-"""A user's module with copies in place of its parameters and buffers, whose originals are never touched."""
+"""A user's module. It runs on its own parameters, so that every hook and wrapper is in force, and is put back after."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-from typing import Any, ContextManager, Iterator, Sequence
+import functools
+import re
+from typing import Any, Callable, ContextManager, Iterator, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import nn
 
 from dlconform._inprocess import trees
-from dlconform._inprocess.interface import ModelHandle, Record, attributes_kept
+from dlconform._inprocess.errors import CodeRaised, users_code
+from dlconform._inprocess.interface import Held, InProcessBackend, Interceptor, ModelHandle
+from dlconform._inprocess.state import Snapshot
 from dlconform._model.mismatch import Cause
-from dlconform.adapter import Array, dtype_of
+from dlconform.adapter import Array
 
+from .interception import Widening
+from .keeping import keep, with_hooks
 from .leaves import lost_leaf, nodes_behind, sources
-from .tensors import Tensor, Tensors, to_array, to_tensor
+from .tensors import Tensor, Tensors, to_array
 
 _REGISTRIES = frozenset(vars(nn.Module()))
+_WRAPPERS = re.compile(r"(^|\.)(_orig_mod|module|_checkpoint_wrapped_module|_fsdp_wrapped_module)(?=\.|$)")
 _UNREGISTERED = Cause(
     "unregistered",
     "it is not among model.parameters(), so no optimizer updates it and model.to() leaves it behind",
@@ -26,119 +34,210 @@ _UNREGISTERED = Cause(
 
 
 @contextlib.contextmanager
-def open_handle(model: Any, inputs: Sequence[Any], device: str | None = None) -> Iterator[ModuleHandle]:
+def open_handle(
+    backend: InProcessBackend, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]
+) -> Iterator[ModelHandle]:
+    originals = dict(model.named_parameters())
     if any(nn.parameter.is_lazy(tensor) for tensor in (*model.parameters(), *model.buffers())):
         # The first call changes even the class of a lazy module. Its buffers cannot copy themselves.
         lazy = filter(nn.parameter.is_lazy, model.buffers())
         model = copy.deepcopy(model, {id(each): type(each)(device=each.device, dtype=each.dtype) for each in lazy})
-        with torch.no_grad():
-            model(*trees.mapped(tuple(inputs), "", lambda _, leaf: leaf.clone() if torch.is_tensor(leaf) else leaf))
+        inputs, keywords = trees.mapped((inputs, keywords), "", lambda _, x: x.clone() if torch.is_tensor(x) else x)
+        with torch.no_grad(), users_code():
+            model(*inputs, **keywords)
+        for name, parameter in model.named_parameters():
+            if name in originals and not nn.parameter.is_lazy(originals[name]):
+                with_hooks(parameter, originals[name])
     with contextlib.ExitStack() as undo:
-        yield ModuleHandle(model, device, undo)
+        yield ModuleHandle(backend, model, originals, undo)
 
 
-class ModuleHandle(ModelHandle):
+class _Module(ModelHandle):
+    """What the model itself and its copies have in common."""
+
     thaw = "Call .requires_grad_(True) on it"
 
-    def __init__(self, model: Any, device: str | None, undo: contextlib.ExitStack) -> None:
-        self._model, self._device = model, device
-        self._modules = dict(model.named_modules())
-        self._strays = self._find_strays()
-        originals = {name: each for name, each in model.named_parameters() if not nn.parameter.is_lazy(each)}
-        floats = {name: each for name, each in originals.items() if each.is_floating_point()}
-        self.parameters = list(floats)
-        self.frozen = [name for name, each in floats.items() if not each.requires_grad]
+    def __init__(self, model: Any, modules: dict[str, Any], weights: Tensors) -> None:
+        self._model, self._modules, self._weights = model, modules, weights
+        self.parameters = list(weights)
+        self.frozen = [name for name, each in weights.items() if not each.requires_grad]
+        self._written: dict[str, tuple[Array, int]] = {}
+        """The array that each weight holds, as long as the weight has this version."""
 
-        self._copies: dict[int, Tensor] = {}
-        for module in self._modules.values():
-            undo.enter_context(attributes_kept(module))
-            for registry in (module._parameters, module._buffers):
-                for key, tensor in list(registry.items()):
-                    if tensor is not None and not nn.parameter.is_lazy(tensor):
-                        undo.callback(registry.__setitem__, key, tensor)
-                        registry[key] = self._copy(tensor)
-        for module in self._modules.values():
-            for key, value in _attributes(module).items():
-                vars(module)[key] = trees.mapped(value, key, lambda _, leaf: self._copies.get(id(leaf), leaf))
-            _hold_power_iteration(module, undo)
-        self._weights = {name: self._copies[id(each)] for name, each in floats.items()}
-        self._buffers = [(module, dict(module._buffers.items())) for module in self._modules.values()]
-        self._first = {name: _attributes(module) for name, module in self._modules.items()}
-        self._cached: dict[tuple[str, str], Any] = {}
-
-    def __call__(self, *inputs: Any) -> Any:
-        return self._model(*inputs)
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        return self._model(*inputs, **keywords)
 
     def leaves(self) -> Tensors:
         return self._weights
 
     def read(self, name: str) -> list[Array]:
-        return [to_array(self._weights[name]).copy()]
+        values = to_array(self._weights[name]).copy()
+        self._written[name] = values, _version(self._weights[name])
+        return [values]
 
     def write(self, name: str, values: Array) -> None:
-        with torch.no_grad():
-            self._weights[name].copy_(to_tensor(values, dtype_of(values), "cpu"))
-
-    def rewind(self, seed: int) -> None:
-        for module, buffers in self._buffers:
-            for key, tensor in buffers.items():
-                module._buffers[key] = None if tensor is None else tensor.clone()
-        for name, module in self._modules.items():
-            first = self._first[name]
-            for key, value in _attributes(module).items():
-                # What is set once is a cache, and stays. What is set again is state, such as a step count.
-                if value is not first.get(key) and self._cached.setdefault((name, key), value) is not value:
-                    self._cached[name, key] = first
-                    vars(module).update({key: first[key]}) if key in first else vars(module).pop(key)
+        weight = self._weights[name]
+        held, version = self._written.get(name, (None, 0))
+        if held is not values or version != _version(weight):
+            with torch.inference_mode(weight.is_inference()), torch.no_grad():
+                weight.copy_(torch.from_numpy(np.asarray(values)))
+            self._written[name] = values, _version(weight)
 
     @contextlib.contextmanager
-    def traced(self, record: Record) -> Iterator[None]:
+    def intercepted(self, interceptor: Interceptor) -> Iterator[None]:
+        def before(name: str, module: Any, inputs: Any, keywords: Any) -> Any:
+            if not torch.compiler.is_compiling():
+                return interceptor.enter(name, type(module).__name__, (inputs, keywords))
+            return None
+
+        def after(name: str, module: Any, inputs: Any, result: Any) -> Any:
+            return None if torch.compiler.is_compiling() else interceptor.leave(name, result)
+
         with contextlib.ExitStack() as hooks:
-            for name, module in self._modules.items():
-                if name and not isinstance(module, torch.jit.ScriptModule):
-                    label = f"{name} ({type(module).__name__})"
-                    hooks.enter_context(module.register_forward_hook(lambda _, __, y, label=label: record(label, y)))
+            for name, module in self._visible().items():
+                enter, leave = functools.partial(before, name), functools.partial(after, name)
+                hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True, with_kwargs=True))
+                hooks.enter_context(module.register_forward_hook(leave))
             yield
 
-    @contextlib.contextmanager
-    def without_dropout(self) -> Iterator[None]:
-        with contextlib.ExitStack() as undo:
-            for name, module in self._modules.items():
-                # cuDNN's recurrent layers have no backward pass outside training.
-                key, off = ("dropout", 0.0) if isinstance(module, nn.RNNBase) else ("training", False)
-                undo.callback(self._configure, name, key, getattr(module, key))
-                self._configure(name, key, off)
-            yield
+    def owners(self, name: str) -> list[str]:
+        weight = self._weights.get(name)
+        held = self._modules.items() if weight is not None else ()
+        return [owner for owner, module in held if any(each is weight for each in module._parameters.values())]
 
-    def moved(self, device: str) -> ContextManager[ModelHandle]:
-        self.rewind(0)
-        return open_handle(self._model, (), device)
+    def plain_name(self, name: str) -> str:
+        return _WRAPPERS.sub("", name).lstrip(".")
 
     def constant_rows(self, name: str) -> list[int]:
+        return self._padding.get(name, [])
+
+    @functools.cached_property
+    def _padding(self) -> dict[str, list[int]]:
         tables = [each for each in self._modules.values() if isinstance(each, (nn.Embedding, nn.EmbeddingBag))]
-        weight = self._weights.get(name)
-        return [each.padding_idx for each in tables if each.weight is weight and each.padding_idx is not None]
+        return {
+            name: [each.padding_idx for each in tables if each.weight is weight and each.padding_idx is not None]
+            for name, weight in self._weights.items()
+        }
+
+    def _visible(self) -> dict[str, Any]:
+        return {
+            name: each for name, each in self._modules.items() if name and not isinstance(each, torch.jit.ScriptModule)
+        }
+
+    def _configure(self, undo: contextlib.ExitStack) -> None:
+        """For one pass."""
+        for module in self._modules.values():
+            # Spectral norm treats its singular vectors as constants on purpose, so they must not follow a probe.
+            holders = [module, *module._forward_pre_hooks.values()]
+            settings: list[Any] = [
+                (x, "n_power_iterations", 0) for x in holders if "n_power_iterations" in getattr(x, "__dict__", ())
+            ]
+            if not self.dropout:
+                # cuDNN's recurrent layers have no backward pass outside training.
+                settings.append(
+                    (module, "dropout", 0.0) if isinstance(module, nn.RNNBase) else (module, "training", False)
+                )
+            for owner, key, value in settings:
+                undo.callback(setattr, owner, key, getattr(owner, key))
+                setattr(owner, key, value)
+
+
+class ModuleHandle(_Module):
+    def __init__(self, backend: InProcessBackend, model: Any, originals: Tensors, undo: contextlib.ExitStack) -> None:
+        """`originals` are the parameters that the user holds. They are not the model's own if it was lazy."""
+        made = {name: each for name, each in model.named_parameters() if not nn.parameter.is_lazy(each)}
+        super().__init__(
+            model, dict(model.named_modules()), {name: x for name, x in made.items() if x.is_floating_point()}
+        )
+        self._originals = originals
+        self._strays = self._find_strays()
+        self._held = {
+            path: tensor
+            for prefix, module in self._modules.items()
+            for key, value in {**_attributes(module), **dict(module._buffers.items())}.items()
+            for path, tensor in trees.leaves(value, f"{prefix}.{key}".lstrip("."), torch.is_tensor).items()
+            if tensor.is_floating_point() and not isinstance(tensor, nn.Parameter) and tensor.layout == torch.strided
+        }
+        self._backend = backend
+        self._first = self._state = self._snapshot()
+        for weight in self._weights.values():
+            undo.callback(keep(weight))
+        undo.callback(self._first.restore)
+        undo.callback(torch.clear_autocast_cache)
+
+    @contextlib.contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        self._state.restore()
+        with contextlib.ExitStack() as undo:
+            self._configure(undo)
+            yield
+
+    def keep_caches(self, forward: Callable[[], bool]) -> None:
+        self._state = self._snapshot()
+        with contextlib.suppress(CodeRaised):
+            forward()
+            self._state.take_state_from(self._first)
+            if forward():
+                return
+        self._state = self._first
+
+    @contextlib.contextmanager
+    def uncached(self) -> Iterator[None]:
+        warm, self._state = self._state, self._first
+        try:
+            yield
+        finally:
+            self._state = warm
+
+    def moved(self, device: str) -> ContextManager[ModelHandle]:
+        return contextlib.nullcontext(_Copy(self, lambda tensor: tensor.to(device, copy=True), None))
+
+    def widened(self) -> ModelHandle | None:
+        def widen(tensor: Tensor) -> Tensor:
+            return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+        weights = list(self._weights.values())
+        if any(type(each) is not nn.Parameter or each.device.type not in ("cpu", "cuda") for each in weights):
+            return None
+        return _Copy(self, widen, Widening(weights[0].dtype if weights else torch.float32, weights))
+
+    def copies_of(self, name: str) -> list[str]:
+        weight, owners = self._weights.get(name), self.owners(name)
+        if weight is None:
+            return []
+        sample = weight.detach().flatten()[:: max(1, weight.numel() // 8)]
+
+        def is_copy(path: str, tensor: Tensor) -> bool:
+            if tensor.grad_fn is not None:
+                return any(source is weight for source in sources(nodes_behind([tensor])))
+            nearby = any(owner.startswith(path.rpartition(".")[0]) for owner in owners)
+            fits = nearby and tensor.numel() >= weight.numel() and tensor.device == weight.device and not tensor.is_meta
+            return bool(fits and len(sample.unique()) > 2 and all((tensor == x).any() for x in sample.to(tensor.dtype)))
+
+        return [path for path, tensor in self._held.items() if is_copy(path, tensor)]
+
+    def held_by(self, optimizer: Any) -> Held:
+        if not hasattr(optimizer, "param_groups"):
+            return super().held_by(optimizer)
+        return Held.among([each for group in optimizer.param_groups for each in group["params"]], self._originals)
 
     def strays(self) -> dict[str, Cause]:
         return self._strays
 
-    def _configure(self, name: str, key: str, value: Any) -> None:
-        setattr(self._modules[name], key, value)
-        if key in self._first[name]:
-            self._first[name][key] = value
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self._backend, [self._model, *self._model.buffers()], self._weights.values())
 
-    def _copy(self, tensor: Tensor) -> Tensor:
-        """Tied tensors stay tied."""
-        if id(tensor) not in self._copies:
-            values = tensor.detach().to(self._device or tensor.device, copy=True)
-            is_parameter = isinstance(tensor, nn.Parameter)
-            made = nn.Parameter(values, tensor.requires_grad) if is_parameter else values
-            vars(made).update(vars(tensor))
-            self._copies[id(tensor)] = made.requires_grad_(tensor.requires_grad)
-        return self._copies[id(tensor)]
+    def _visible(self) -> dict[str, Any]:
+        """A hook inside a compiled module would change what is compiled."""
+        compiled = [
+            f"{name}.".lstrip(".")
+            for name, each in self._modules.items()
+            if "_orig_mod" in each._modules or getattr(each, "_compiled_call_impl", None)
+        ]
+        return {name: each for name, each in super()._visible().items() if not name.startswith(tuple(compiled))}
 
     def _find_strays(self) -> dict[str, Cause]:
-        """Also adds the modules that hide in plain lists, whose buffers need protecting too."""
+        """Also adds the modules that hide in plain lists."""
         registered, strays = set(map(id, self._model.parameters())), {}
         for prefix, module in list(self._modules.items()):
             held = {f"{prefix}.{key}".lstrip("."): value for key, value in _attributes(module).items()}
@@ -155,17 +254,60 @@ class ModuleHandle(ModelHandle):
         return strays
 
 
+class _Copy(_Module):
+    """The same modules with other tensors, which they hold only during a pass."""
+
+    def __init__(self, base: ModuleHandle, convert: Callable[[Tensor], Tensor], widening: Widening | None) -> None:
+        base._first.restore()
+        self._base, self._convert, self._widening = base, convert, widening
+        self._copies: dict[int, Tensor] = {}
+        for tensor in (each for module in base._modules.values() for each in module._parameters.values()):
+            if tensor is not None and id(tensor) not in self._copies and not nn.parameter.is_lazy(tensor):
+                self._copies[id(tensor)] = with_hooks(
+                    nn.Parameter(convert(tensor.detach()), tensor.requires_grad), tensor
+                )
+                self._copies[id(tensor)].__dict__.update(vars(tensor))
+        super().__init__(base._model, base._modules, {name: self._copies[id(x)] for name, x in base._weights.items()})
+        self._aliases = [
+            (vars(module), key, changed)
+            for module in self._modules.values()
+            for key, value in _attributes(module).items()
+            if (changed := trees.mapped(value, key, lambda _, leaf: self._copies.get(id(leaf), leaf))) is not value
+        ]
+
+    @contextlib.contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        self._base._first.restore()
+        changes = list(self._aliases)
+        for module in self._modules.values():
+            changes += [(module._parameters, key, self._copies.get(id(x), x)) for key, x in module._parameters.items()]
+            changes += [(module._buffers, key, self._convert(x)) for key, x in module._buffers.items() if x is not None]
+        with contextlib.ExitStack() as undo:
+            for registry, key, value in changes:
+                if value is not None:
+                    undo.callback(registry.__setitem__, key, registry[key])
+                    registry[key] = value
+            self._configure(undo)
+            undo.enter_context(self._widening.eagerly() if self._widening else contextlib.nullcontext())
+            yield
+
+    def moved(self, device: str) -> ContextManager[ModelHandle]:
+        return self._base.moved(device)
+
+    def owners(self, name: str) -> list[str]:
+        return self._base.owners(name)
+
+    def constant_rows(self, name: str) -> list[int]:
+        return self._base.constant_rows(name)
+
+
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
 def _may_learn(value: Any) -> bool:
     return isinstance(value, nn.Module) or (torch.is_tensor(value) and value.requires_grad)
 
 
 def _attributes(module: Any) -> dict[str, Any]:
     return {key: value for key, value in vars(module).items() if key not in _REGISTRIES}
-
-
-def _hold_power_iteration(module: Any, undo: contextlib.ExitStack) -> None:
-    """Spectral norm treats its singular vectors as constants on purpose, so they must not follow a probe."""
-    for holder in (module, *module._forward_pre_hooks.values()):
-        if hasattr(holder, "n_power_iterations"):
-            undo.callback(setattr, holder, "n_power_iterations", holder.n_power_iterations)
-            holder.n_power_iterations = 0

@@ -7,7 +7,7 @@ from dlconform.adapter import Backend, Recipe
 BACKEND = Backend(
     adapter=f"{__name__}.adapter:TensorFlowAdapter",
     _inprocess=f"{__name__}.inprocess:TensorFlowInProcess",
-    _packages=("tensorflow", "keras"),
+    _packages=("tensorflow",),
     cure="pip install tensorflow",
     known_defects=Path(__file__).with_name("known_defects.toml"),
     environment={

@@ -4,27 +4,43 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from typing import Any, ContextManager, Iterator, Sequence
+import functools
+from typing import Any, ContextManager, Iterator, Mapping, Sequence
 
 import keras
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from dlconform._inprocess.errors import BadValue
-from dlconform._inprocess.interface import Function, InProcessBackend, ModelHandle
+from dlconform._inprocess.errors import BadValue, users_code
+from dlconform._inprocess.interface import Action, Function, InProcessBackend, ModelHandle
 from dlconform.adapter import Array, Call, Run, dtype_of
 
-from .handle import open_handle
-from .tensors import in_dtype, to_array
+from .. import _keras
+from .tensors import Tensors, in_dtype, to_array
 
 
 class TensorFlowInProcess(InProcessBackend):
     always_seeded = False  # a new seed empties the cache of kernels
-    takes_arrays = True
     detaching = "tf.stop_gradient, .numpy(), tf.numpy_function, a cast to integers or an operation with no gradient"
 
     def is_tensor(self, value: Any) -> bool:
         return isinstance(value, (tf.Tensor, tf.Variable, keras.Variable))
+
+    def is_model(self, value: Any) -> bool:
+        return _keras.is_layer(value)
+
+    def takes_arrays(self, model: Any) -> bool:
+        return True
+
+    def keep(self, value: Any) -> Action | None:
+        if isinstance(value, tf.Variable):
+            replicas = getattr(value, "values", [value])
+            restores = [functools.partial(each.assign, each.numpy()) for each in replicas]
+            return lambda: [restore() for restore in restores]
+        return _keras.keep_variables(value.variables) if _keras.is_layer(value) else None
+
+    def lacks_gradient(self, error: Exception) -> bool:
+        return super().lacks_gradient(error) or (isinstance(error, LookupError) and "gradient" in str(error))
 
     def read(self, tensor: Any) -> Array:
         return to_array(tensor).copy()
@@ -35,12 +51,10 @@ class TensorFlowInProcess(InProcessBackend):
     def devices(self) -> list[str]:
         return [_name(each.name) for each in tf.config.list_logical_devices() if each.device_type in ("CPU", "GPU")]
 
-    def open_handle(self, model: Any, inputs: Sequence[Any]) -> ContextManager[ModelHandle]:
-        if not isinstance(model, keras.Layer):
-            return super().open_handle(model, inputs)
-        if keras.backend.backend() != "tensorflow":
-            raise BadValue(f"check_model needs Keras on TensorFlow, not on {keras.backend.backend()}")
-        return open_handle(model, inputs)
+    def open_handle(
+        self, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> ContextManager[ModelHandle]:
+        return _keras.open_handle(self, model, inputs, keywords)
 
     @contextlib.contextmanager
     def isolated(self) -> Iterator[None]:
@@ -84,9 +98,18 @@ class TensorFlowInProcess(InProcessBackend):
                     tape.watch(leaf)
                 outputs = {name: tf.convert_to_tensor(value) for name, value in function(inputs).items()}
             heads = [outputs[name] for name in cotangents]
-            gradients = tape.gradient(heads, leaves, [*cotangents.values()]) if leaves else {}
+            with users_code():
+                gradients = tape.gradient(heads, leaves, [*cotangents.values()]) if leaves else {}
             dense = {name: g if g is None else self.read(tf.convert_to_tensor(g)) for name, g in gradients.items()}
             return Run({name: self.read(tensor) for name, tensor in outputs.items()}, dense)
+
+    def pullback(self, function: Function, inputs: Tensors, cotangents: Tensors, wrt: Sequence[str]) -> Tensors:
+        leaves = {name: inputs[name] for name in wrt}
+        with tf.GradientTape() as tape:
+            tape.watch(leaves)
+            outputs = function(inputs)
+        gradients = tape.gradient([outputs[name] for name in cotangents], leaves, [*cotangents.values()])
+        return {name: g if g is None else tf.convert_to_tensor(g) for name, g in gradients.items()}
 
 
 def _name(device: str) -> str:

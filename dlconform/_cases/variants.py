@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,24 @@ VALUE_VARIANTS = (
     Variant("large", values=_large),
     Variant("small", values=lambda values, position, rng: values * (1 if position else 2.0**-10)),
 )
+
+
+def _sprinkled(special: float) -> ValueRule:
+    """A few elements become `special`: one in the middle, the last, and the first of the last row if it is long."""
+
+    def rule(values: Array, position: int, rng: Generator) -> Array:
+        changed, row = np.array(values), values.shape[-1] if values.ndim > 1 else values.size
+        changed.flat[[values.size // 3, -row if row > 2 else -1, -1 if row > 3 else values.size // 3]] = special
+        return changed
+
+    return rule
+
+
+NON_FINITE_VARIANTS = (
+    Variant("nan", values=_sprinkled(np.nan)),
+    Variant("inf", values=_sprinkled(np.inf)),
+    Variant("-inf", values=_sprinkled(-np.inf)),
+)
 INFERENCE = Variant("inference", Capability.INFERENCE, options={"training": False})
 ACCUMULATE = Variant(
     "accumulate",
@@ -153,11 +171,24 @@ def call_variants(call: Call) -> Iterator[Variant]:
     """The variants of a user's call. Each input is laid out alone, so that a failure names it."""
     shapes = {name: value.shape for name, value in (call.cotangents | call.inputs).items()}
     yield from _frozen(call.wrt)
-    yield from (ACCUMULATE, PREFILLED)
+    yield from (ACCUMULATE, PREFILLED) if call.wrt else ()
     for layout in _LAYOUT_RANKS:
         for name in call.wrt if layout == "broadcast" else call.inputs:
             yield from _in_layout(layout, name, [name], shapes)
         yield from _in_layout(layout, "cotangent", call.cotangents, shapes)
+
+
+def value_probes(inputs: Mapping[str, Array]) -> Iterator[tuple[Variant, dict[str, Array]]]:
+    """Other values for a user's floating-point inputs. Kinks may need all inputs, and the rest change one at a time."""
+    rules = {variant.name: variant for variant in VALUE_VARIANTS}
+    for variant in (rules["zeros"], rules["ties"], rules["large"], *NON_FINITE_VARIANTS):
+        assert variant.values
+        for names in [list(inputs)] if variant.meets_kinks else [[name] for name in inputs]:
+            rng = np.random.default_rng(0)
+            values = {name: variant.values(inputs[name], at, rng) for at, name in enumerate(names)}
+            label = variant.name if variant.meets_kinks else f"{variant.name}:{names[0]}"
+            what = {"large": "large values", "nan": "NaN"}.get(variant.name, variant.name)
+            yield replace(variant, name=label, words=f"{what} in {' and '.join(names)}"), values
 
 
 def _frozen(differentiable: Sequence[str]) -> Iterator[Variant]:

@@ -1,7 +1,9 @@
 """A function from arrays to arrays: all that the references need to know of a user's code."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -24,6 +26,10 @@ class ArrayFunction(ABC):
     cotangents: Tensors = field(default_factory=dict)
     deep: bool = False
     """Whether it is a whole model, which has many kinks inside and is slow to run."""
+    arithmetic: str = ""
+    """The coarsest format that it computes in, as under autocast, where that is known."""
+    overwritten: tuple[str, ...] = ()
+    """The inputs that it may write to, and the outputs whose cotangents its backward pass may write to."""
 
     @abstractmethod
     def run(self, changes: Tensors | None = None, **options: Any) -> Run:
@@ -44,14 +50,19 @@ class ArrayFunction(ABC):
 
     @functools.cached_property
     def dtype(self) -> str:
-        """The coarsest among the outputs and the differentiated tensors."""
+        """The coarsest among its arithmetic, the outputs and the differentiated tensors."""
         arrays = [*self.cotangents.values(), *(self.values[name] for name in self.wrt)]
-        return max(map(dtype_of, arrays), key=UNIT_ROUNDOFF.__getitem__, default="float32")
+        return coarsest([self.arithmetic, *map(dtype_of, arrays)]) or "float32"
 
     @functools.cached_property
     def precision(self) -> Precision:
         dtype = self.dtype
         return Precision(ROUNDINGS[dtype] * UNIT_ROUNDOFF[dtype], LARGEST[dtype], SMALLEST_NORMAL[dtype])
+
+
+def coarsest(dtypes: Iterable[str]) -> str:
+    """The floating-point format with the fewest digits. Empty if there is none."""
+    return max((each for each in dtypes if each in LARGEST), key=UNIT_ROUNDOFF.__getitem__, default="")
 
 
 def wide(array: Any) -> Array:
@@ -60,5 +71,16 @@ def wide(array: Any) -> Array:
 
 def size_of(array: Array) -> float:
     """The root mean square of the finite elements."""
-    finite = np.isfinite(array)
-    return rms(np.asarray(array if finite.all() else array[finite]))
+    return norm(array) / math.sqrt(int(np.count_nonzero(np.isfinite(array))) or 1)
+
+
+def norm(array: Array) -> float:
+    """The Euclidean norm of the finite elements."""
+    flat = np.ravel(np.asarray(array))
+    if flat.dtype in (np.float32, np.float64):
+        with np.errstate(all="ignore"):
+            squares = float(np.dot(flat, flat))
+        if 1e-20 < squares < math.inf:  # the usual case, which takes no copy of a large weight
+            return math.sqrt(squares)
+    finite = wide(flat[np.isfinite(flat)])
+    return rms(finite) * math.sqrt(finite.size)

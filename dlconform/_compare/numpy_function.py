@@ -11,9 +11,8 @@ from autograd import make_vjp
 
 from dlconform._compare.function import wide
 from dlconform._compare.jitter import largest_change
-from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
-from dlconform._compare.trusted import TrustedReference
+from dlconform._compare.trusted import CodeReference, TrustedReference
 from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import is_float, widen
 from dlconform._model.graph import Array
@@ -22,16 +21,14 @@ from dlconform._model.mismatch import Key
 NumpyFunction = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-class NumpyReference(Reference):
+class NumpyReference(CodeReference):
     """Bounds the outputs. Gradients are bounded by finite differences of `forward`."""
 
     def __init__(self, function: NumpyFunction, plain: TrustedReference) -> None:
         """`plain` is the framework's run, which gives the point, and the outputs' names and kinds."""
         self.function, self._plain = function, plain
         self.call, self.precision = plain.call, plain.precision
-
-    def keys(self, field: str) -> list[Key]:
-        return self._plain.keys(field) if field == "outputs" else []
+        self._keys = tuple(plain.keys("outputs"))
 
     def narrowest(self, key: Key) -> Tolerance:
         value = wide(self.outputs[key.name])

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Self
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from dlconform._compare import kinks
 from dlconform._compare.comparison import identical, unrepeated
-from dlconform._compare.function import ArrayFunction, size_of, wide
+from dlconform._compare.function import ArrayFunction, coarsest, size_of, wide
 from dlconform._compare.jitter import largest_change, signed_noise
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import dtype_of, stored_like
+from dlconform._model.dtypes import dtype_of, is_float, stored_like
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Key, Mismatch
 
@@ -27,7 +28,28 @@ _SECOND_RUN_BUDGETS = 16
 _LEAST_NOISE = 0.2
 
 
-class TrustedReference(Reference):
+class CodeReference(Reference):
+    """A reference that is a user's own code, whose outputs may also be integers and Booleans."""
+
+    _keys: tuple[Key, ...]
+
+    def keys(self, field: str) -> list[Key]:
+        return [key for key in self._keys if key.field == field]
+
+    def limited_to(self, *keys: Key) -> Self:
+        other = copy.copy(self)
+        other._keys = keys
+        return other
+
+    def widening(self, key: Key) -> Iterator[Tolerance]:
+        yield from super().widening(key)
+        narrow = self.narrowest(key)
+        if not narrow.budget.any() and self.jitter_pairs:
+            # An index or a comparison that rounding can flip, as at a tie, may come out either way.
+            yield replace(narrow, free=self.spread(key, 2 * self.jitter_pairs[-1]) > 0)
+
+
+class TrustedReference(CodeReference):
     """For the same function computed another way, which may round otherwise and take either side of a kink."""
 
     def __init__(self, function: ArrayFunction, run: Run | None = None) -> None:
@@ -35,11 +57,12 @@ class TrustedReference(Reference):
         self.run = run or function.run()
         self._jittered: list[Run | None] = []
         self._budgets = 1
+        self._keys = self._keys_of(self.call)
 
     def expecting(self, call: Call) -> Self:
         """The reference for a variant of the call that has the same values."""
         other = copy.copy(self)
-        other.call = call
+        other.call, other._keys = call, self._keys_of(call)
         return other
 
     def judge_second_run(self, second: Run) -> list[Mismatch]:
@@ -48,10 +71,9 @@ class TrustedReference(Reference):
         fixed.jitter_pairs, fixed._budgets = (), _SECOND_RUN_BUDGETS
         return [] if identical(self.run, second) else unrepeated(fixed, replace(second, inputs={}), "in a second run")
 
-    def keys(self, field: str) -> list[Key]:
-        return [Key(field, name) for name in (self.run.outputs if field == "outputs" else self.call.wrt)]
-
     def narrowest(self, key: Key) -> Tolerance:
+        if not is_float(self._tensor(self.run, key)):
+            return Tolerance.exactly(self._tensor(self.run, key))
         seed_scale = self.seed_scale(key.name) if key.field == "gradients" else 0.0
         narrow = self.precision.around(wide(self._tensor(self.run, key)), seed_scale)
         return replace(narrow, budget=np.asarray(self._budgets * narrow.budget))
@@ -61,7 +83,16 @@ class TrustedReference(Reference):
 
     def dtypes(self, key: Key) -> tuple[str, ...]:
         tensor = getattr(self.run, key.field)[key.name]
-        return () if tensor is None else (dtype_of(tensor),)
+        if tensor is None:
+            return ()
+        # Trusted code is often written in a finer format than that of its inputs.
+        usual, given = dtype_of(tensor), map(dtype_of, self.function.values.values())
+        return usual, *(
+            each for each in given if each != usual and is_float(tensor) and coarsest([usual, each]) == each
+        )
+
+    def updated_inputs(self) -> tuple[str, ...]:
+        return self.function.overwritten
 
     def gradient(self, name: str, run: Run | None = None) -> Array:
         """That of the trusted run, or of another. A missing one counts as zeros."""
@@ -86,8 +117,22 @@ class TrustedReference(Reference):
             return True
         return size <= 4 * size_of(self.spread(Key("gradients", name), 1)) and not self.is_kinked(name)
 
+    def is_chaotic(self) -> bool:
+        """Whether a few roundings of the inputs change most outputs and gradients wholly, as in sin(1e20)."""
+
+        def scatters(key: Key) -> bool:
+            size = size_of(self._tensor(self.run, key))
+            return bool(size and np.median(self.spread(key, 4)) > size / 2)
+
+        keys = [key for key in self._keys if key.field == "gradients" or key.name in self.function.cotangents]
+        return self.precision.relative < 1e-4 and all(map(scatters, keys))
+
     def is_kinked(self, name: str, pairs: int = 1) -> bool:
-        return bool((self.spread(Key("gradients", name), pairs) > self._jump(name)).any())
+        return bool(self.kinks(name, pairs).any())
+
+    def kinks(self, name: str, pairs: int) -> Array:
+        """The elements of a gradient that jump within a few roundings of the point."""
+        return np.asarray(self.spread(Key("gradients", name), pairs) > self._jump(name))
 
     def subgradients(self, name: str) -> Tolerance | None:
         """The range of the gradients around the point. None if the function does not run there."""
@@ -127,6 +172,9 @@ class TrustedReference(Reference):
             away = np.where(value == 0, size_of(value) or 1.0, -wide(value))
             changes[name] = stored_like(np.where(np.isfinite(value), value + size * noise * away, value), value)
         return changes
+
+    def _keys_of(self, call: Call) -> tuple[Key, ...]:
+        return *(Key("outputs", name) for name in self.run.outputs), *(Key("gradients", name) for name in call.wrt)
 
     def _floored(self, key: Key, spread: Array) -> Array:
         # Any unit of a model may cross its kink, and only the inputs can be jittered.
@@ -173,10 +221,14 @@ class TrustedReference(Reference):
 
     @functools.cached_property
     def _continuous(self) -> list[str]:
-        """The differentiated tensors, less the labels and masks that are stored as floats."""
+        """The differentiated tensors, or else all floats, less the labels and masks that are stored as floats."""
+        function = self.function
 
         def is_label(name: str) -> bool:
-            value = self.function.values[name]
+            value = function.values[name]
+            if name not in function.wrt:
+                return False
             return not self.gradient(name).any() and bool(value.any() and (value % 1 == 0).all())
 
-        return [name for name in self.function.wrt if not is_label(name)]
+        names = function.wrt or [name for name, value in function.values.items() if is_float(value)]
+        return [name for name in names if not is_label(name)]

@@ -1,42 +1,55 @@
 """`check_model`."""
 
 import contextlib
-import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dlconform._compare.differences.gradients import GradientCheck
-from dlconform._compare.differences.search import DirectionSearch, GradientComparison
 from dlconform._compare.trusted import TrustedReference
-from dlconform._inprocess import trees
+from dlconform._inprocess.against import check_against
 from dlconform._inprocess.backends import backend_of, isolated
-from dlconform._inprocess.causes import HARMLESS, CauseSearch
-from dlconform._inprocess.errors import BadType, BadValue
+from dlconform._inprocess.errors import BadType, BadValue, CodeRaised
+from dlconform._inprocess.intent import Globs, Names
 from dlconform._inprocess.interface import InProcessBackend, ModelHandle
-from dlconform._inprocess.layers import layer_outputs
+from dlconform._inprocess.layers import Trace
+from dlconform._inprocess.model_gradients import ModelGradients
 from dlconform._inprocess.parity import check_parity
-from dlconform._inprocess.program import Program, described, named_arguments, read_all, tensors_in
-from dlconform._inprocess.results import ResultCollector, first_of
-from dlconform._inprocess.weights import check_replicas, check_writes, stale_copy
+from dlconform._inprocess.program import Arguments, Program, no_output_to_differentiate, read_all, same
+from dlconform._inprocess.progress import Progress
+from dlconform._inprocess.results import ResultCollector, Results, first_of
+from dlconform._inprocess.state import Snapshot
+from dlconform._inprocess.variants import check_without_gradients
+from dlconform._inprocess.weights import check_optimizers, check_replicas, check_writes
 from dlconform._model.call import Run
+from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import is_float
-from dlconform._model.errors import UsageError
 from dlconform._model.mismatch import Cause, Mismatch
-from dlconform._model.result import Result
-
-SECONDS = 12.0
-"""The time for checking each tensor along its own direction. The remaining tensors then share one."""
 
 
-def check_model(model: Any, *inputs: Any) -> list[Result]:
+def check_model(
+    model: Any,
+    *inputs: Any,
+    against: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    ignore: Names = (),
+    optimizer: Any = None,
+    surrogate: Names = (),
+) -> Results:
     """Check that every parameter and input of `model` gets a gradient, and the right one, on every device present.
 
-    The model's weights, buffers, gradients and mode are left as they were, and so is the random state.
+    The model's weights, buffers, gradients and mode are left as they were, and so are the inputs and the random state.
 
     Args:
-        model: A `torch.nn.Module`, a Keras model or a Gluon block.
+        model: A `torch.nn.Module`, a Keras model, a Flax or Equinox module, or a Gluon block.
         inputs: The arguments of one forward pass, exactly as the model gets them in use.
+        against: A trusted model with the same weights, such as the plain one for a compiled one. Outputs, gradients
+            and what is left in the inputs must agree.
+        kwargs: The keyword arguments of that pass.
+        ignore: Globs on the names of parameters and inputs that are not to be checked.
+        optimizer: One optimizer or several, which must hold exactly the model's trainable parameters.
+        surrogate: Globs on the names of modules or parameters whose gradient is not the derivative on purpose.
 
     Returns:
         One result for each check. A void one, such as that of a frozen parameter, also gives a warning.
@@ -45,138 +58,170 @@ def check_model(model: Any, *inputs: Any) -> list[Result]:
         ConformanceError: A check failed. Its `results` say which and why, each with a `diagnosis`.
     """
     __tracebackhide__ = True
-    what = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
-    backend_name, backend = backend_of([model], f"check_model takes a model, not {what}; check_op takes a function.")
-    if not inputs:
+    backend_name, backend = _backend_of(model, "check_model takes a model, not {}; check_op takes a function.")
+    if against is not None and _backend_of(against, "against must be a model, not {}.")[0] != backend_name:
+        raise BadType(f"against must be a model of the same framework, {backend_name}")
+    if not inputs and not kwargs:
         raise BadType("check_model needs example inputs after the model")
-    with isolated(backend), contextlib.ExitStack() as stack:
-        try:
-            handle = stack.enter_context(backend.open_handle(model, inputs))
-            program, marked = _program(backend, handle, inputs)
-            # The first pass fills a model's caches, and the second shows which attributes are state.
-            *_, outputs = (program.forward() for _ in range(3))
-        except UsageError:
-            raise
-        except Exception as error:
-            raise BadValue(f"the model raised on the example inputs: {described(error)}") from error
-        program = program.prepared(outputs)
-        collector = ResultCollector(type(model).__name__, backend_name, program.device, program.dtype)
-        _check(program, marked, collector)
+    ignored, surrogates, subject = Globs("ignore", ignore), Globs("surrogate", surrogate), type(model).__name__
+    with isolated(backend), Progress(subject) as progress, contextlib.ExitStack() as stack:
+        against = against if against is None else backend.with_weights(against, inputs)[0]
+        model, rest = backend.with_weights(model, inputs)
+        arguments = Arguments.of(None, rest, kwargs)
+        state = arguments.snapshot(backend)
+        stack.callback(state.restore)
+        handles = [_opened(backend, each, arguments, state, stack) for each in (model, against) if each is not None]
+        handle, collector = handles[0], ResultCollector(subject, backend_name, _device(backend, handles[0], arguments))
+        check_replicas(handle, collector)
+        if not collector.failed:  # else there is no one model to check
+            weights = [{name: each.read(name)[0] for name in each.parameters} for each in handles]
+            program = Program(
+                backend=backend,
+                function=handle,
+                handle=handle,
+                arguments=arguments.apart_from(handle.parameters),
+                values=weights[0],
+                wrt=(),
+                device=collector.device,
+                progress=progress,
+                state=state,
+                deep=True,
+            )
+            program = _prepared(program, backend.takes_arrays(model), ignored, against is not None)
+            if surrogates:
+                surrogates.require_matches([*program.values, *(call.module for call in Trace(program).calls)])
+            collector.dtype = program.dtype
+            if optimizer is not None:
+                optimizers = optimizer if type(optimizer) in (list, tuple) else [optimizer]
+                check_optimizers(handle, optimizers, list(filter(ignored.match, handle.parameters)), collector)
+            trusted = (handles[1], weights[1]) if against is not None else None
+            try:
+                _check(program, trusted, ignored, surrogates, collector)
+            except CodeRaised as error:
+                collector.add("plain", Mismatch("raised", f"in a later pass, the model raised {error}"))
     return collector.close()
 
 
-def _program(backend: InProcessBackend, handle: ModelHandle, inputs: tuple[Any, ...]) -> tuple[Program, dict[str, Any]]:
-    """The model as a program, and the inputs that the user has marked as needing a gradient."""
-    arguments = named_arguments(handle, inputs)
-    if set(arguments).intersection(handle.parameters):
-        arguments = {f"example {name}": value for name, value in arguments.items()}
-    tensors = tensors_in(backend, arguments)
-    values = read_all(backend, tensors)
-    if backend.takes_arrays:
-        found = [trees.leaves(value, name, lambda x: isinstance(x, np.ndarray)) for name, value in arguments.items()]
-        values.update({name: np.array(array) for some in found for name, array in some.items()})
-    values.update({name: handle.read(name)[0] for name in handle.parameters})
-    wrt = tuple(name for name, value in values.items() if is_float(value) and value.size and name not in handle.frozen)
-    placed = next(iter({**tensors, **handle.leaves()}.values()), None)
-    if not (wrt or handle.frozen):
-        raise BadValue("there is nothing to differentiate: no parameter, and no floating-point input")
-    device = backend.devices()[0] if placed is None else backend.device_of(placed)
-    marked = {name: tensor for name, tensor in tensors.items() if backend.is_marked(tensor)}
-    program = Program(
-        backend=backend,
-        function=handle,
-        arguments=arguments,
-        values=values,
-        wrt=wrt,
-        device=device,
-        handle=handle,
-        loaded=dict(values),
-        deep=True,
-    )
-    return program, marked
+def _backend_of(model: Any, complaint: str) -> tuple[str, InProcessBackend]:
+    what = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+    name, backend = backend_of([model], complaint.format(what))
+    if not backend.is_model(model):
+        raise BadType(complaint.format(what))
+    return name, backend
 
 
-def _check(program: Program, marked: dict[str, Any], collector: ResultCollector) -> None:
-    handle = program.handle
+def _opened(
+    backend: InProcessBackend, model: Any, arguments: Arguments, state: Snapshot, stack: contextlib.ExitStack
+) -> ModelHandle:
+    try:
+        return stack.enter_context(backend.open_handle(model, list(arguments.positional.values()), arguments.keywords))
+    except CodeRaised as error:
+        raise BadValue(f"the model raised on the example inputs: {error}") from error.error
+    finally:
+        state.restore()
+
+
+def _device(backend: InProcessBackend, handle: ModelHandle, arguments: Arguments) -> str:
+    placed = next(iter({**arguments.leaves(backend.is_tensor), **handle.leaves()}.values()), None)
+    return backend.devices()[0] if placed is None else backend.device_of(placed)
+
+
+def _prepared(program: Program, takes_arrays: bool, ignored: Globs, has_trusted: bool) -> Program:
+    """With its inputs and cotangents. It differentiates what a step of training would."""
+    backend, handle = program.backend, program.handle
     assert handle
-    check_replicas(handle, collector)
-    if collector.failed:  # there is no one model to check
-        return
-    lost = {name: cause for name, tensor in marked.items() if (cause := program.backend.lost_leaf(tensor))}
-    for name, cause in lost.items():
-        collector.add(f"leaf:{name}", Mismatch("missing-gradient", f"{name}.grad stays None"), cause=cause)
-    for name, cause in handle.strays().items():
-        collector.add(f"leaf:{name}", Mismatch("missing-gradient", f"{name} is never trained"), cause=cause)
-    # A model that is frozen whole is a mistake, unless it is there to give an input's gradient.
-    excused = bool(marked) or len(handle.frozen) < len(handle.parameters)
-    for name in handle.frozen:
-        cause = Cause("frozen", "it is frozen", f"{handle.thaw}, unless that is meant")
-        mismatch = Mismatch("missing-gradient", f"d/d{name} is None")
-        collector.add(f"d/d{name}", mismatch, cause=cause, outcome="void" if excused else "fail")
+    tensors = program.arguments.leaves(backend.is_tensor)
+    inputs = read_all(backend, tensors)
+    if takes_arrays:
+        arrays = program.arguments.leaves(lambda leaf: isinstance(leaf, np.ndarray))
+        inputs.update({name: np.array(array) for name, array in arrays.items()})
+    values = inputs | program.values
+    ignored.require_matches([*values, *handle.strays()])
+    floats = [name for name, value in values.items() if is_float(value) and value.size]
+    if not floats and not has_trusted:
+        raise BadValue("there is nothing to differentiate: no parameter, and no floating-point input")
+    unmarked = [name for name, tensor in tensors.items() if backend.has_marks and not backend.is_marked(tensor)]
+    wrt = tuple(name for name in floats if name not in (*handle.frozen, *unmarked) and not ignored.match(name))
+    program = replace(program, values=values, wrt=wrt, writable=tensors)
+    try:
+        outputs = program.forward()
+        program = program.with_arithmetic().prepared(outputs)
+        first = program.forward()
+        handle.keep_caches(lambda: same(first, program.forward()))
+    except CodeRaised as error:
+        raise BadValue(f"the model raised on the example inputs: {error}") from error.error
+    if not program.cotangents and not has_trusted:
+        raise no_output_to_differentiate(outputs)
+    return program
+
+
+def _check(
+    program: Program,
+    trusted: tuple[ModelHandle, Tensors] | None,
+    ignored: Globs,
+    surrogates: Globs,
+    collector: ResultCollector,
+) -> None:
+    backend, handle = program.backend, program.handle
+    assert handle
+    marked = {name: tensor for name, tensor in program.writable.items() if backend.is_marked(tensor)}
+    _check_leaves(program, marked, ignored, collector)
     try:
         plain = TrustedReference(program)
-    except Exception as error:
-        collector.add("plain", Mismatch("raised", f"the backward pass raised {described(error)}"))
+    except CodeRaised as error:
+        collector.add("plain", Mismatch("raised", f"the backward pass raised {error}"))
         return
     if fault := _non_finite_output(program, plain.run) or first_of(plain.judge_second_run(program.run())):
         collector.add("plain", fault)
         return
-    stale = check_writes(program, collector)
-    _check_gradients(program, plain, [name for name in program.wrt if name not in stale], set(marked), collector)
+    check_without_gradients(plain, collector)
+    program.progress.stage("writing new weights")
+    done = check_writes(program, [name for name in handle.parameters if not ignored.match(name)], collector)
+    if trusted:
+        done |= check_against(program, *trusted, [name for name in program.wrt if name not in done], collector)
+    wanted = {*marked, *handle.parameters}
+    ModelGradients(plain, collector, wanted, surrogates).check([name for name in program.wrt if name not in done])
+    others = [name for name in program.writable if name not in program.wrt and not ignored.match(name)]
+    program = _check_unmarked(program, others, surrogates, collector)
     check_parity(program, collector)
+
+
+def _check_leaves(program: Program, marked: Mapping[str, Any], ignored: Globs, collector: ResultCollector) -> None:
+    handle = program.handle
+    assert handle
+    lost = {name: cause for name, tensor in marked.items() if (cause := program.backend.lost_leaf(tensor))}
+    for causes, fault in ((lost, "{}.grad stays None"), (handle.strays(), "{} is never trained")):
+        for name in (name for name in causes if not ignored.match(name)):
+            collector.add(f"leaf:{name}", Mismatch("missing-gradient", fault.format(name)), cause=causes[name])
+    frozen = Cause("frozen", "it is frozen", f"{handle.thaw}, or name it in ignore= if that is meant")
+    for name in (name for name in handle.frozen if not ignored.match(name)):
+        collector.add(f"d/d{name}", Mismatch("missing-gradient", f"d/d{name} is None"), cause=frozen, outcome="void")
+
+
+def _check_unmarked(program: Program, names: Sequence[str], surrogates: Globs, collector: ResultCollector) -> Program:
+    """The gradients that the inputs would get inside a larger model. Returns the program that computes all."""
+    names = [name for name in names if is_float(program.values[name]) and program.values[name].size]
+    if not names or not program.cotangents:
+        return program
+    if modules := [each.notes["module"] for each in collector.results if each.variant.startswith("backward:")]:
+        for name in names:
+            collector.add_unjudged(name, modules)
+        return program
+    try:
+        plain = TrustedReference(replace(program, wrt=tuple(names)))
+    except CodeRaised as error:
+        for name in names:
+            collector.add(f"d/d{name}", outcome="unsupported", message=f"with {name} marked, the model raised {error}")
+        return program
+    ModelGradients(plain, collector, (), surrogates).check(names)
+    return replace(program, wrt=(*names, *program.wrt))
 
 
 def _non_finite_output(program: Program, run: Run) -> Mismatch | None:
     """Some infinite elements are allowed, since a mask may have set them."""
     for name, cotangent in program.cotangents.items():
         if np.isnan(run.outputs[name]).any() or (cotangent.size and not cotangent.any()):
-            layers = layer_outputs(program).items()
+            layers = Trace(program).layer_outputs().items()
             first = next((f", first in {layer}" for layer, y in layers if not np.isfinite(y).all()), "")
             return Mismatch("non-finite", f"{name} is NaN or infinite{first}")
     return None
-
-
-def _check_gradients(
-    program: Program, plain: TrustedReference, names: list[str], marked: set[str], collector: ResultCollector
-) -> None:
-    handle = program.handle
-    assert handle
-    gradients = GradientCheck(plain, lambda differences, name: DirectionSearch(differences, name).along_the_gradient())
-    causes = CauseSearch(program, plain.run)
-    flowing = [name for name in names if plain.gradient(name).any()]
-    for name in (name for name in names if name not in flowing):
-        cause = causes.cause(name, gradients.judge(name, look_for_kinks=False).mismatch is not None)
-        missing = plain.run.gradients[name] is None
-        mismatch = Mismatch(
-            f"{'missing' if missing else 'zero'}-gradient", f"d/d{name} is {'None' if missing else 'all zeros'}"
-        )
-        # An input that nobody marked may be a mask or a label.
-        wanted = name in marked or name in handle.parameters
-        collector.add(
-            f"d/d{name}", mismatch, cause=cause, outcome="fail" if wanted and cause.name not in HARMLESS else "void"
-        )
-
-    deadline, failures = time.monotonic() + SECONDS, 0
-    for index, name in enumerate(flowing):
-        if time.monotonic() > deadline and index:
-            rest = flowing[index:]
-            if failures:
-                for other in rest:
-                    collector.add(
-                        f"d/d{other}", outcome="void", message=f"d/d{other} was not checked: others are wrong"
-                    )
-                return
-            if resolution := gradients.differences.agrees_together(rest):
-                for other in rest:
-                    together = GradientComparison(
-                        None, resolution, f"along one direction, with {len(rest) - 1} other tensors"
-                    )
-                    collector.add_gradient(other, together, gradients)
-                return
-            deadline = time.monotonic() + SECONDS
-        comparison = gradients.judge(name, look_for_kinks=False)
-        failures += comparison.mismatch is not None
-        if comparison.mismatch and name in handle.parameters and (stale := stale_copy(program, name)):
-            collector.add(f"write:{name}", stale[0], cause=stale[1], suite="weight_sync")
-        else:
-            collector.add_gradient(name, comparison, gradients)

@@ -1,48 +1,62 @@
 """`check_op`."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from autograd.tracer import getval, isbox
 
-from dlconform._cases.variants import ACCUMULATE, PREFILL, Variant, call_variants
 from dlconform._compare.comparison import judge, modified_inputs
-from dlconform._compare.differences.gradients import GradientCheck
-from dlconform._compare.differences.probes import DifferenceReference
-from dlconform._compare.differences.search import DirectionSearch, GradientComparison
-from dlconform._compare.function import wide
-from dlconform._compare.numpy_function import NumpyFunction, NumpyReference
 from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess import trees
-from dlconform._inprocess.backends import backend_of, isolated
-from dlconform._inprocess.errors import BadType, BadValue
-from dlconform._inprocess.program import Program, described, named_arguments, read_all, tensors_in
-from dlconform._inprocess.results import ResultCollector, first_of
-from dlconform._model.call import Run
-from dlconform._model.dtypes import is_float, stored_like
-from dlconform._model.errors import UsageError
-from dlconform._model.graph import Array
-from dlconform._model.mismatch import Key, Mismatch
-from dlconform._model.result import Result
-from dlconform._model.target import Capability
+from dlconform._inprocess.backends import backend_of, isolated, random_states_kept, reseed
+from dlconform._inprocess.errors import BadType, BadValue, CodeRaised, described
+from dlconform._inprocess.example import COTANGENT, Example, Request, TrustedRaised
+from dlconform._inprocess.intent import Domain, Domains, Globs, Names
+from dlconform._inprocess.interface import InProcessBackend
+from dlconform._inprocess.parity import report_raising
+from dlconform._inprocess.program import Program
+from dlconform._inprocess.progress import Progress
+from dlconform._inprocess.results import ResultCollector, Results, first_of
+from dlconform._inprocess.second_order import check_second_order
+from dlconform._inprocess.state import captured
+from dlconform._inprocess.sweep import Sweep, SweepCheck, SweepRaised
+from dlconform._inprocess.values import check_values
+from dlconform._inprocess.variants import check_call_variants, check_without_gradients, judge_uninitialized
+from dlconform._model.mismatch import Mismatch
 
-SECONDS = 8.0
-"""The time, on each device, for checking large inputs in ever smaller groups of elements."""
-_MOST_DOUBTFUL = 32
 
-
-def check_op(fn: Callable[..., Any], *inputs: Any, reference: Callable[..., Any] | None = None) -> list[Result]:
-    """Check the gradients of `fn(*inputs)`, in this process and on every device present.
+def check_op(
+    fn: Callable[..., Any],
+    *inputs: Any,
+    reference: Callable[..., Any] | None = None,
+    against: Callable[..., Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    sweep: Callable[..., Any] | None = None,
+    order: int = 1,
+    domain: Mapping[str, Domain] | None = None,
+    overwrites: Names = (),
+    surrogate: Names = (),
+) -> Results:
+    """Check `fn(*inputs, **kwargs)` and its gradients, in this process and on every device present.
 
     Args:
         fn: A torch, TensorFlow, JAX or MXNet callable. It returns a tensor, or tuples, lists and dicts of them.
         inputs: Its arguments. Tensors, nested or not, are copied; anything else is passed as it is. If some
             floating-point tensors are marked as needing a gradient, those are differentiated, and else all are.
-        reference: The same function in NumPy, which is called with float64 arrays. With one, the outputs are checked
-            too. Without, the gradients are held to extrapolated differences of `fn` itself.
+        reference: The same function in NumPy, which is called with float64 arrays. With it or `against`, the outputs
+            are checked too, also at awkward values. Without, the gradients are held to differences of `fn` itself.
+        against: Trusted code in the same framework. Outputs, gradients and what is left in the inputs must agree.
+        kwargs: Keyword arguments, which are treated as `inputs` are.
+        sweep: A function from integer sizes to a tuple of inputs. The smallest sizes that fail are reported. With
+            it, `inputs` may be left out.
+        order: 2 also checks second derivatives.
+        domain: By an input's name, the values that may be tried in it: `(low, high)`, or a function that takes a
+            NumPy array and says which elements are allowed.
+        overwrites: The inputs that `fn` may use as scratch space, and "cotangent" if its backward pass does so.
+        surrogate: The inputs whose gradient is not the derivative on purpose, or True for all.
 
     Returns:
         One result for each check. A void one, which could not be decided, also gives a warning.
@@ -51,189 +65,174 @@ def check_op(fn: Callable[..., Any], *inputs: Any, reference: Callable[..., Any]
         ConformanceError: A check failed. Its `results` say which, each with a `diagnosis`.
     """
     __tracebackhide__ = True
+    _refuse_bad_options(fn, reference, against, order)
+    intent = Domains(domain), Globs("overwrites", overwrites), Globs("surrogate", surrogate)
+    request, sizes = Request(fn, reference, against, kwargs, *intent), None if sweep is None else Sweep(sweep)
+    backend_name, backend = _backend(inputs or (_first_inputs(sizes) if sizes else ()), kwargs)
+    with isolated(backend), Progress(_name_of(fn)) as progress, contextlib.ExitStack() as stack:
+        if sizes and not inputs:
+            inputs = tuple(_inputs_that_run(request, sizes, backend, progress))
+        program = request.program(backend, inputs, progress)
+        stack.callback(program.state.restore)
+        request.overwrites.require_matches([*program.values, COTANGENT])
+        request.surrogate.require_matches(program.values)
+        request.domains.names.require_matches(program.values)
+        try:
+            example = Example.of(request, program)
+        except CodeRaised as error:
+            raise BadValue(f"the function raised on the example inputs: {error}") from error.error
+        collector = ResultCollector(_name_of(fn), backend_name, program.device, example.program.dtype)
+        _check(example, order, collector)
+        if sizes:
+            SweepCheck(sizes, example).check(collector)
+    return collector.close()
+
+
+def _refuse_bad_options(fn: Any, reference: Any, against: Any, order: Any) -> None:
     if not callable(fn):
         raise BadType(f"check_op takes the function itself, then its inputs, but got a {type(fn).__name__} first")
     if reference is not None and not callable(reference):
         raise BadType(f"reference must be a function of NumPy arrays, not a {type(reference).__name__}")
-    kinds = ", ".join(type(value).__name__ for value in inputs) or "none"
-    objects = trees.leaves(inputs, "", lambda leaf: True).values()
-    backend_name, backend = backend_of(
-        objects, f"check_op needs a framework's tensors as example inputs, but got: {kinds}."
-    )
-    arguments = named_arguments(fn, inputs)
-    tensors = tensors_in(backend, arguments)
-    with isolated(backend):
-        values = read_all(backend, tensors)
-        floats = [name for name, value in values.items() if is_float(value) and value.size]
-        if not floats:
-            raise BadValue("there is nothing to differentiate: no input is a floating-point tensor with elements")
-        wrt = tuple([name for name in floats if backend.is_marked(tensors[name])] or floats)
-        device = backend.device_of(tensors[wrt[0]])
-        program = Program(backend=backend, function=fn, arguments=arguments, values=values, wrt=wrt, device=device)
-        collector = ResultCollector(_name_of(fn), backend_name, program.device, program.dtype)
-        _check(program, reference, collector)
-    return collector.close()
+    if against is not None and not callable(against):
+        raise BadType(f"against must be a function of the framework's tensors, not a {type(against).__name__}")
+    if reference is not None and against is not None:
+        raise BadValue("give reference or against, not both")
+    if order not in (1, 2):
+        raise BadValue(f"order must be 1 or 2, not {order!r}")
 
 
-def _check(program: Program, reference: Callable[..., Any] | None, collector: ResultCollector) -> None:
-    try:
-        outputs = program.forward()
-    except Exception as error:
-        collector.add("plain", _why_it_raised(program, error))
-        return
-    program = program.prepared(outputs)
-    if not any(each.any() for each in program.cotangents.values()):
-        raise BadValue("every output is NaN or infinite. Choose example inputs inside the function's domain.")
-    collector.dtype = program.dtype
-    exact = functools.partial(_call_reference, reference, program, list(outputs)) if reference else None
-    home = _check_device(program, exact, collector)
-    for device in program.backend.devices():
-        if device == program.device:
-            continue
-        there = replace(program, device=device)
+def _backend(inputs: Sequence[Any], keywords: Any) -> tuple[str, InProcessBackend]:
+    given = [*inputs, *(keywords.values() if isinstance(keywords, Mapping) else ())]
+    kinds = ", ".join(type(value).__name__ for value in given) or "none"
+    complaint = f"check_op needs a framework's tensors as example inputs, but got: {kinds}."
+    return backend_of(trees.leaves(given, "", lambda leaf: True).values(), complaint, look_inside=True)
+
+
+def _first_inputs(sweep: Sweep) -> Sequence[Any]:
+    """Only to tell the framework."""
+    with random_states_kept():
+        for sizes in sweep.starts()[:-1]:
+            with contextlib.suppress(SweepRaised):
+                return sweep.inputs(sizes)
+        return sweep.inputs(sweep.starts()[-1])
+
+
+def _inputs_that_run(request: Request, sweep: Sweep, backend: InProcessBackend, progress: Progress) -> Sequence[Any]:
+    """If there are none, the first that the sweep gives, whose error is then reported."""
+    made = []
+    for sizes in sweep.starts():
+        if backend.always_seeded:
+            reseed(backend, 0)
+        with contextlib.suppress(SweepRaised, TrustedRaised, CodeRaised), contextlib.ExitStack() as stack:
+            made.append(sweep.inputs(sizes))
+            program = request.program(backend, made[-1], progress)
+            stack.callback(program.state.restore)
+            Example.of(request, program)
+            return made[-1]
+    return made[0]
+
+
+def _check(example: Example, order: int, collector: ResultCollector) -> None:
+    program, errors = example.program, {}
+    home = _check_device(example, order, collector)
+    _check_registration(program, collector)
+    for device in (device for device in program.backend.devices() if device != program.device):
+        there = example.on(device)
         try:
-            there.forward()
-        except Exception as error:
-            collector.add("plain", outcome="unsupported", message=described(error), device=device)
+            there.program.first_run()
+        except CodeRaised as error:
+            errors[device] = error
             continue
-        away = _check_device(there, exact, collector)
-        if home and away and not program.is_random():
+        away = _check_device(there, order, collector)
+        if home and away and not program.is_random:
             mismatch = first_of(judge(home, away.run).mismatches, f", as on {program.device}")
             collector.add("parity", mismatch, suite="device_parity", device=device)
+    # Tensors that the function holds on to stay where they are, so it cannot be expected to run elsewhere.
+    held = trees.leaves(
+        captured(program.function), "", lambda x: program.backend.is_tensor(x) or program.backend.is_model(x)
+    )
+    report_raising(errors, [] if held else program.backend.devices(), "plain", collector, suite="gradients")
 
 
-def _check_device(program: Program, exact: NumpyFunction | None, collector: ResultCollector) -> TrustedReference | None:
+def _check_device(example: Example, order: int, collector: ResultCollector) -> TrustedReference | None:
     """Run every check on one device. Returns the plain run, if it is right."""
+    program, first = example.program, len(collector.results)
     add = functools.partial(collector.add, device=program.device)
+
+    def failed(*harmless: str) -> bool:
+        return any(result.diagnosis not in (None, *harmless) for result in collector.results[first:])
+
     try:
-        plain = TrustedReference(program)
-        again = program.run()
-    except Exception as error:
-        add("plain", Mismatch("raised", f"the backward pass raised {described(error)}"))
+        plain, again = example.plain, program.run()
+    except CodeRaised as error:
+        add("plain", _why_it_raised(program, error))
         return None
-    first = len(collector.results)
-    for name, mismatch in (_judge_outputs(exact, plain) if exact else {}).items():
-        add(name, mismatch)
+    example = _check_outputs(example, collector)
     add("intact", first_of(modified_inputs(plain, plain.run)))
-    add("second-run", first_of(plain.judge_second_run(again)))
-    if any(result.diagnosis not in (None, "input-modified") for result in collector.results[first:]):
+    add("second-run", judge_uninitialized(plain) or first_of(plain.judge_second_run(again)))
+    if program.wrt:
+        check_without_gradients(plain, collector)
+    if failed("input-modified"):
         return None
-    gradients = GradientCheck(plain, _examine, exact)
+    if program.wrt and not any(cotangent.any() for cotangent in program.cotangents.values()):
+        raise BadValue("every output is NaN or infinite. Choose example inputs inside the function's domain.")
+    for name in example.no_gradient:
+        add(f"d/d{name}", outcome="unsupported", message=f"the function has no gradient. Mark {name} if it should")
     for name in program.wrt:
-        comparison = gradients.judge(name)
-        if comparison.mismatch and comparison.mismatch.diagnosis == "zero-gradient":
-            comparison = replace(comparison, mismatch=_unwritten(program, name) or comparison.mismatch)
-        collector.add_gradient(name, comparison, gradients, program.device)
-    if any(result.diagnosis for result in collector.results[first:]):
+        _check_gradient(example, name, collector)
+    if failed():
         return None
-    _check_variants(program, plain, collector)
+    check_call_variants(plain, collector)
+    if example.trusted or example.exact:
+        check_values(example, collector)
+    if order == 2 and program.wrt:
+        check_second_order(example, collector)
     return plain
 
 
-def _check_variants(program: Program, plain: TrustedReference, collector: ResultCollector) -> None:
-    add = functools.partial(collector.add, device=program.device)
-    capabilities = (None, *program.backend.capabilities)
-    # Random numbers are assigned in memory order, so another layout of an input changes them.
-    is_random = Capability.LAYOUTS in capabilities and program.is_random()
-    for variant in call_variants(plain.call):
-        lays_out_an_input = any(name in program.values for name in variant.layouts)
-        if variant.needs not in capabilities or (lays_out_an_input and is_random):
-            continue
+def _check_outputs(example: Example, collector: ResultCollector) -> Example:
+    """Returns the example, without its trusted code if that cannot be compared with."""
+    add = functools.partial(collector.add, device=example.program.device)
+    outputs = example.compare_outputs()
+    if any(outputs.values()) and example.trusted and example.program.is_random and example.trusted.is_random:
+        add("output", outcome="void", message="the outputs were not compared: the two draw other random numbers")
+        return replace(example, trusted=None)
+    for name, mismatch in outputs.items():
+        add(name, mismatch)
+    return example
+
+
+def _check_gradient(example: Example, name: str, collector: ResultCollector) -> None:
+    program, plain = example.program, example.plain
+    program.progress.stage(f"d/d{name} on {program.device}")
+    comparison = example.compare_gradient(name)
+    undecided = not comparison.mismatch and comparison.scale_resolution >= 1
+    negligible = undecided and np.isfinite(plain.gradient(name)).any() and plain.is_negligible(name)
+    notes = {"kink": "any subgradient passes here"} if not example.trusted and name in example.gradients.kinked else {}
+    collector.add_gradient(name, comparison, bool(negligible), program.device, notes)
+
+
+def _check_registration(program: Program, collector: ResultCollector) -> None:
+    inputs, keywords = list(program.arguments.positional.values()), program.arguments.keywords
+    for variant, check in program.backend.own_checks(program.function, inputs, keywords).items():
+        program.progress.stage(variant)
         try:
-            add(variant.name, _judge_variant(plain, variant))
+            check()
         except Exception as error:
-            message = f"with {variant.words}, it raised {described(error)}"
-            # An operator may insist on an input's layout, which its caller chooses. No caller chooses a cotangent's.
-            if lays_out_an_input:
-                add(variant.name, outcome="unsupported", message=message)
-            else:
-                add(variant.name, Mismatch("raised", message))
+            collector.add(variant, Mismatch("raised", f"{variant} raised {described(error)}"))
+        else:
+            collector.add(variant)
 
 
-def _judge_variant(plain: TrustedReference, variant: Variant) -> Mismatch | None:
-    program = plain.function
-    if "broadcast" in variant.layouts.values():
-        values, cotangents = (
-            {name: variant.laid_out(name, value) for name, value in arrays.items()}
-            for arrays in (program.values, program.cotangents)
-        )
-        program = replace(program, values=values, cotangents=cotangents)
-        plain = TrustedReference(program)
-    wrt = tuple(name for name in program.wrt if name != variant.frozen)
-    options = {"wrt": wrt, "layouts": dict(variant.layouts), **variant.options_in(program.dtype)}
-    comparison = judge(plain.expecting(program.call(**options)), program.run(**options))
-    mismatch = first_of(comparison.mismatches, ". The plain run is right")
-    if mismatch and mismatch.deviation and variant is ACCUMULATE and comparison.outputs_are_right:
-        mismatch = replace(mismatch, diagnosis="not-accumulated")  # one pass is right, so the sum is at fault
-    return mismatch and mismatch.when(f"with {variant.words}")
-
-
-def _unwritten(program: Program, name: str) -> Mismatch | None:
-    """A zero gradient may be a new buffer that backward never wrote to. A prefilled one shows that."""
-    if Capability.OVERWRITE not in program.backend.capabilities:
-        return None
-    gradient = program.run(prefill=PREFILL).gradients[name]
-    if gradient is None or not (gradient == stored_like(PREFILL, gradient)).all():
-        return None
-    message = f"d/d{name} is never written: its buffer keeps what it held, whether zeros or {PREFILL}"
-    return Mismatch("buffer-not-written", message, f"d/d{name}")
-
-
-def _judge_outputs(exact: NumpyFunction, plain: TrustedReference) -> dict[str, Mismatch | None]:
+def _why_it_raised(program: Program, error: CodeRaised) -> Mismatch:
+    """It has run without gradients."""
     try:
-        reference = NumpyReference(exact, plain)
-        names = list(reference.outputs)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise BadValue(f"reference raised on the example inputs, as NumPy arrays: {described(error)}") from error
-    wrong = {mismatch.tensor: mismatch for mismatch in judge(reference, Run(plain.run.outputs)).mismatches}
-    return {name: wrong.get(name) for name in names}
-
-
-def _call_reference(
-    reference: Callable[..., Any], program: Program, names: list[str], values: dict[str, Any]
-) -> dict[str, Any]:
-    """The outputs of the user's NumPy function, under the `names` of the framework's."""
-    result = reference(*program.filled(values))
-    if isbox(result) and isinstance(getval(result), tuple | list):
-        result = list(result)
-    outputs = trees.leaves(result, "output", lambda leaf: isinstance(getval(leaf), np.ndarray | np.generic | float))
-    if len(outputs) != len(names):
-        raise BadValue(
-            f"reference must return {len(names)} NumPy array(s), one for each of the function's tensors, "
-            f"but returned a {type(result).__name__} with {len(outputs)}"
-        )
-    return outputs if set(outputs) == set(names) else dict(zip(names, outputs.values(), strict=True))
-
-
-def _examine(differences: DifferenceReference, name: str) -> GradientComparison:
-    """Only differences can fail a gradient: autograd has its own subgradients, and plain NumPy can mislead it."""
-    program, doubtful = differences.function, None
-    if differences.exact and (whole := differences.exact.gradients):
-        claim = wide(differences.claims[name])
-        budget = differences.plain.narrowest(Key("gradients", name)).budget.ravel()
-        excess = np.nan_to_num(np.abs(claim - whole[name].ravel()) / budget, nan=np.inf)
-        if excess.max() <= 1 and claim.any():
-            return GradientComparison(None, float(budget.max() / np.abs(claim).max()), "each element alone")
-        excess[~np.isfinite(claim) | ~program.movable(name)] = 0
-        doubtful = _worst(excess)
-    share = program.values[name].size / sum(program.values[each].size for each in program.wrt)
-    return DirectionSearch(differences, name).elementwise(SECONDS * share, doubtful)
-
-
-def _worst(excess: Array) -> Array:
-    order = np.argsort(-excess)[:_MOST_DOUBTFUL]
-    return order[excess[order] > 1]
-
-
-def _why_it_raised(program: Program, error: Exception) -> Mismatch:
-    try:
+        program.forward()
+    except CodeRaised:
         untracked = program.run(cotangents={}, wrt=())
-    except Exception:
-        raise BadValue(f"the function raised on the example inputs: {described(error)}") from error
-    raised = Mismatch("raised", f"when its inputs need gradients, it raised {described(error)}")
-    return first_of(modified_inputs(TrustedReference(program, untracked), untracked)) or raised
+        raised = Mismatch("raised", f"when its inputs need gradients, it raised {error}")
+        return first_of(modified_inputs(TrustedReference(program, untracked), untracked)) or raised
+    return Mismatch("raised", f"the backward pass raised {error}")
 
 
 def _name_of(fn: Any) -> str:

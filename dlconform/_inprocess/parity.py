@@ -2,64 +2,89 @@
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 
-from dlconform._compare.comparison import compare, judge
-from dlconform._compare.function import wide
-from dlconform._compare.jitter import largest_change
+from dlconform._compare.comparison import judge
 from dlconform._compare.trusted import TrustedReference
-from dlconform._inprocess.layers import layer_outputs
-from dlconform._inprocess.program import Program, described, same
+from dlconform._inprocess.divergence import Observation, diverging_backward, first_diverging
+from dlconform._inprocess.errors import CodeRaised, users_code
+from dlconform._inprocess.interface import ModelHandle
+from dlconform._inprocess.program import Program
 from dlconform._inprocess.results import ResultCollector, first_of
 from dlconform._model.call import Run
-from dlconform._model.concrete import Tensors
 from dlconform._model.mismatch import Mismatch
 
 
 def check_parity(program: Program, collector: ResultCollector) -> None:
-    handle = program.handle
-    assert handle
+    assert program.handle
     others = [device for device in program.backend.devices() if device != program.device]
     if not others:
         return
-    with handle.without_dropout() if program.is_random() else contextlib.nullcontext():
-        home = None if program.is_random() else TrustedReference(program)
+    with without_dropout(program.handle) if program.is_random else contextlib.nullcontext():
+        if replace(program).is_random:
+            message = "the model draws random numbers even without dropout, and devices differ in those"
+            for device in others:
+                collector.add("parity", suite="device_parity", device=device, outcome="void", message=message)
+            return
+        home, errors = TrustedReference(program), {}
         for device in others:
-            add = functools.partial(collector.add, "parity", suite="device_parity", device=device)
-            if home is None:
-                add(
-                    outcome="void",
-                    message="the model draws random numbers even without dropout, and devices differ in those",
-                )
-                continue
+            program.progress.stage(f"on {device}")
             try:
-                with handle.moved(device) as moved:
-                    there = replace(program, function=moved, handle=moved, device=device, loaded={})
+                with _moved(program, device) as there:
                     run = there.run()
-                    layers = layer_outputs(there) if not same(run.outputs, home.run.outputs) else {}
-            except Exception as error:
-                add(outcome="unsupported", message=described(error))
-                continue
-            finally:
-                program.loaded.clear()  # both devices may share one handle
-            add(_difference(program, home, run, layers))
+            except CodeRaised as error:
+                errors[device] = error
+            else:
+                _compare(program, home, device, run, collector)
+    report_raising(errors, program.backend.devices(), "parity", collector, suite="device_parity")
 
 
-def _difference(program: Program, home: TrustedReference, run: Run, layers: Tensors) -> Mismatch | None:
+def report_raising(
+    errors: dict[str, CodeRaised], devices: list[str], variant: str, collector: ResultCollector, suite: str
+) -> None:
+    """Code may be written for one kind of device. It must then run on every one of `devices` that is of that kind."""
+    for device, error in errors.items():
+        add = functools.partial(collector.add, variant, suite=suite, device=device)
+        alike = [each for each in devices if each not in errors and each.partition(":")[0] == device.partition(":")[0]]
+        if alike:
+            add(Mismatch("raised", f"it runs on {alike[0]}, but here it raised {error}"))
+        else:
+            add(outcome="unsupported", message=str(error))
+
+
+@contextlib.contextmanager
+def without_dropout(handle: ModelHandle) -> Iterator[None]:
+    """For runs that cannot draw the same masks."""
+    handle.dropout = False
+    try:
+        yield
+    finally:
+        handle.dropout = True
+
+
+@contextlib.contextmanager
+def _moved(program: Program, device: str) -> Iterator[Program]:
+    assert program.handle
+    with contextlib.ExitStack() as stack:
+        with users_code():  # the device may lack the model's dtypes, or the memory
+            moved = stack.enter_context(program.handle.moved(device))
+        moved.dropout = program.handle.dropout
+        yield replace(program, function=moved, handle=moved, device=device)
+
+
+def _compare(program: Program, home: TrustedReference, device: str, run: Run, collector: ResultCollector) -> None:
+    add = functools.partial(collector.add, "parity", suite="device_parity", device=device)
     comparison = judge(home, replace(run, inputs={}))
+    if not comparison.mismatches:
+        add()
+        return
+    with _moved(program, device) as there:
+        observed = Observation.of(there, comparison.outputs_are_right)
     if comparison.outputs_are_right:
-        remark = "The output is the same, and so are the gradients of the parameters after it"
-        return first_of(comparison.mismatches[::-1], f", as on {program.device}. {remark}")
-    layer = _first_diverging(program, home, layers)
-    remark = f"The first layer that diverges is {layer}" if layer else "No layer diverges before the output"
-    return first_of(comparison.mismatches, f", as on {program.device}. {remark}")
-
-
-def _first_diverging(program: Program, home: TrustedReference, layers: Tensors) -> str:
-    expected, shaken = layer_outputs(program), layer_outputs(program, home.shaken(0))
-    for name in (name for name in expected if name in layers):
-        value = wide(expected[name])
-        spread = largest_change(value, [shaken.get(name)]).max(initial=0.0)
-        if compare(name, layers[name], program.precision.around(value).widened(spread)):
-            return name
-    return ""
+        call, mismatches = diverging_backward(home, observed), comparison.mismatches[::-1]
+        remark = f"The output is the same{f', and the backward pass diverges in {call.label}' if call else ''}"
+    else:
+        call, mismatches = first_diverging(home, observed), comparison.mismatches
+        remark = f"The first layer that diverges is {call.label}" if call else "No layer diverges before the output"
+    add(first_of(mismatches, f", as on {program.device}. {remark}"), notes={"module": call.module} if call else {})

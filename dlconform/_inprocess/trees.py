@@ -1,16 +1,41 @@
-"""Tensors nested in tuples, lists, mappings and dataclasses, by paths such as `x[0]['key'].field`."""
+"""Tensors nested in containers, dataclasses and a framework's pytrees, by paths such as `x[0]['key'].field`."""
 
+import contextlib
+import contextvars
 import copy
 import dataclasses
 import functools
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import optree
 
 _NAMESPACE = "dlconform"
 _LEAF = optree.treespec_leaf()
+_BUILT_IN = (tuple, list, dict, OrderedDict, defaultdict)
+
+
+class Node(NamedTuple):
+    """One level of a container."""
+
+    children: dict[str, Any]
+    """By the step that leads to each, such as `[0]` or `.field`."""
+    rebuild: Callable[[list[Any]], Any]
+
+
+Unpack = Callable[[Any], Node | None]
+_unpack: contextvars.ContextVar[Unpack] = contextvars.ContextVar("unpack", default=lambda value: None)
+
+
+@contextlib.contextmanager
+def unpacking(unpack: Unpack) -> Iterator[None]:
+    """Adds a framework's own containers, whose rules come before the general ones."""
+    token = _unpack.set(unpack)
+    try:
+        yield
+    finally:
+        _unpack.reset(token)
 
 
 def leaves(tree: Any, name: str, wanted: Callable[[Any], bool]) -> dict[str, Any]:
@@ -29,8 +54,7 @@ def mapped(tree: Any, name: str, change: Callable[[str, Any], Any]) -> Any:
 
 def _flatten(tree: Any, name: str, stop: Callable[[Any], bool] = lambda node: False) -> tuple[dict[str, Any], Any]:
     def is_leaf(node: Any) -> bool:
-        kind: type = type(node)
-        return not _is_container(kind) or stop(node)
+        return not _is_container(node) or stop(node)
 
     if is_leaf(tree):  # the usual case, in each of thousands of calls
         return {name: tree}, _LEAF
@@ -40,31 +64,50 @@ def _flatten(tree: Any, name: str, stop: Callable[[Any], bool] = lambda node: Fa
 
 
 def _step(step: Any) -> str:
-    return f".{step.entry}" if isinstance(step, optree.GetAttrEntry) else f"[{step.entry!r}]"
+    return f"[{step.entry!r}]" if _is_built_in(step.type) else str(step.entry)
+
+
+def _is_container(value: Any) -> bool:
+    kind: type = type(value)
+    if _is_built_in(kind):
+        return True
+    if _opened(value) is None:
+        return False
+    _register(kind)
+    return True
 
 
 @functools.cache
-def _is_container(kind: type) -> bool:
-    """Also registers the type with optree, which by itself knows no dataclass and no subclass of a container."""
-    register: Any = functools.partial(optree.register_pytree_node, kind, namespace=_NAMESPACE)
-    if (
-        kind in (tuple, list, dict, OrderedDict, defaultdict)
-        or optree.is_namedtuple_class(kind)
-        or optree.is_structseq_class(kind)
-    ):
-        return True
-    if issubclass(kind, Mapping):
-        register(lambda old: (list(old.values()), old, list(old)), _with_items)
-    elif issubclass(kind, tuple | list):
-        register(lambda old: (list(old), None), lambda _, new: kind(list(new)))
-    elif dataclasses.is_dataclass(kind):
-        names = [each.name for each in dataclasses.fields(kind)]
-        register(
-            lambda old: ([getattr(old, name) for name in names], old, names),
-            _with_fields,
-            path_entry_type=optree.GetAttrEntry,
-        )
-    return issubclass(kind, Mapping | tuple | list) or dataclasses.is_dataclass(kind)
+def _is_built_in(kind: type) -> bool:
+    return kind in _BUILT_IN or optree.is_namedtuple_class(kind) or optree.is_structseq_class(kind)
+
+
+@functools.cache
+def _register(kind: type) -> None:
+    """By itself, optree knows no dataclass and no subclass of a container."""
+
+    def flatten(value: Any) -> Any:
+        node = _opened(value)
+        assert node
+        return list(node.children.values()), node.rebuild, list(node.children)
+
+    def unflatten(rebuild: Any, children: Any) -> Any:
+        return rebuild(list(children))
+
+    optree.register_pytree_node(kind, flatten, unflatten, namespace=_NAMESPACE)
+
+
+def _opened(value: Any) -> Node | None:
+    if node := _unpack.get()(value):
+        return node
+    if isinstance(value, Mapping):
+        return Node({f"[{key!r}]": each for key, each in value.items()}, functools.partial(_with_items, value))
+    if isinstance(value, tuple | list):
+        return Node({f"[{at}]": each for at, each in enumerate(value)}, type(value))
+    if dataclasses.is_dataclass(type(value)):
+        fields = {f".{each.name}": getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        return Node(fields, functools.partial(_with_fields, value))
+    return None
 
 
 def _with_items(old: Any, values: Any) -> Any:

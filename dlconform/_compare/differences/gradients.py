@@ -27,19 +27,21 @@ class GradientCheck:
         self.differences = self._differences(plain)
         self.kinked: set[str] = set()
 
-    def judge(self, name: str, look_for_kinks: bool = True) -> GradientComparison:
+    def judge(self, name: str) -> GradientComparison:
         claim, point, label = self.plain.run.gradients[name], self.plain.function.values[name], f"d/d{name}"
         if claim is not None and (malformed := wrong_form(label, claim, point.shape, [dtype_of(point)])):
             return GradientComparison(malformed)
         comparison = self._examine(self.differences, name)
+        if comparison.mismatch and claim is not None and claim.any() and self.plain.is_chaotic():
+            return GradientComparison()
         if claim is None:
             missing = Mismatch("missing-gradient", f"{label} is None, but the output depends on {name}", label)
             return replace(comparison, mismatch=comparison.mismatch and missing)
         if comparison.mismatch and np.count_nonzero(claim) == 1 and (scaled := self._scaled(name, comparison.mismatch)):
             return GradientComparison(scaled)
-        if (look_for_kinks or comparison.mismatch) and self.plain.is_kinked(name, 3 if comparison.mismatch else 1):
+        if self.plain.is_kinked(name, 3 if comparison.mismatch else 1):
             return self._at_kink(name, comparison)
-        if not comparison.mismatch and comparison.resolution >= 1 and not self.plain.is_negligible(name):
+        if not comparison.mismatch and comparison.scale_resolution >= 1 and not self.plain.is_negligible(name):
             return self._from_nearby(name, comparison)  # the example may lie on the edge of the domain
         return comparison
 
@@ -47,13 +49,14 @@ class GradientCheck:
         there = self._examine(self._off_kinks, name) if self._off_kinks else here
         mismatch = there.mismatch and there.mismatch.when("at a point near the example")
         if self._off_kinks and not self._off_kinks.claims[name].any() and name in self.kinked:
-            there = replace(there, resolution=self.differences.tolerance)  # the side on which it loses a tie
+            tolerance = self.differences.tolerance  # the side on which it loses a tie
+            there = replace(there, resolution=tolerance, scale_resolution=tolerance)
         return replace(there, mismatch=mismatch, coverage=f"{there.coverage}, at a point nearby")
 
     def _at_kink(self, name: str, here: GradientComparison) -> GradientComparison:
         """Any mixture of the gradients on all sides is valid, provided that those are right."""
         sides = self.plain.subgradients(name)
-        if sides is None or self._off_kinks is None:
+        if sides is None or self._off_kinks is None or self._flickers(name, here.mismatch):
             return here
         self.kinked.add(name)
         claim = wide(self.plain.run.gradients[name])
@@ -65,6 +68,16 @@ class GradientCheck:
         if np.isfinite(claim).all() and sides.broken_tie(claim):
             return GradientComparison(diagnose(f"d/d{name}", claim, replace(sides, free=True), gradient=True))
         return there
+
+    def _flickers(self, name: str, mismatch: Mismatch | None) -> bool:
+        """Whether the wrong element also jumps with rounding off the kinks, while the function's values are smooth.
+
+        A backward pass does that if it finds a maximum again by comparing values that it rounds otherwise.
+        """
+        worst = mismatch.deviation if mismatch else None
+        if worst is None or worst.subgradients or worst.unit == DIRECTIONS or self.differences.tolerance > 0.01:
+            return False
+        return self._off_kinks is not None and bool(self._off_kinks.plain.kinks(name, 8)[worst.index])
 
     def _scaled(self, name: str, mismatch: Mismatch) -> Mismatch | None:
         """One number is wrong by a factor if it is wrong by the same factor at another point."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dlconform._compare.differences.slopes import Change, Estimate, StepLadder
-from dlconform._compare.function import size_of, wide
+from dlconform._compare.function import norm, size_of, wide
 from dlconform._compare.numpy_function import NumpyReference
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
@@ -38,7 +38,7 @@ class Probe:
 
     @property
     def length(self) -> float:
-        return math.hypot(*(float(np.linalg.norm(weights)) for _, weights in self.direction.values()))
+        return math.hypot(*(norm(weights) for _, weights in self.direction.values()))
 
     @functools.cached_property
     def nearest(self) -> Estimate:
@@ -57,9 +57,7 @@ class DifferenceReference(Reference):
         self.call, self.precision = plain.call, plain.precision
         self.forward, self.exact = (exact or self.function).forward, exact
         self.roundoff = UNIT_ROUNDOFF["float64" if exact else self.function.dtype]
-        # A network's many kinks leave no step at which differences are as good as an operator's.
-        roots = 12 if self.function.deep and self.roundoff < 1e-5 else 4
-        self.tolerance = max(roots * math.sqrt(self.roundoff), self.precision.relative, 1e-7)
+        self.tolerance = max(4 * math.sqrt(self.roundoff), self.precision.relative, 1e-7)
         self.rng = np.random.default_rng(0)
         self.claims = {name: np.ravel(plain.gradient(name)) for name in self.function.wrt}
         self.slack = functools.cache(lambda name: plain.slack(name).ravel())
@@ -110,6 +108,7 @@ class DifferenceReference(Reference):
         sizes = np.abs(wide(flat[indices]))
         # Where nothing is negative, that may be the domain, so small elements take small steps.
         sizes = np.where(sizes == 0, scale, sizes) if self._never_negative(name) else sizes + scale
+        sizes = np.maximum(sizes, 1e-290)  # or the smallest steps would be lost to underflow
         noise = self.rng.uniform(-0.25, 0.25, len(indices))
         claims = self.claims[name][indices]
         signs = np.where(aligned & (claims != 0), claims, noise)
@@ -117,7 +116,7 @@ class DifferenceReference(Reference):
 
     def probe(self, direction: Direction) -> Probe:
         claim = self._along(direction, self.claims)
-        norms = {name: float(np.linalg.norm(weights)) for name, (_, weights) in direction.items()}
+        norms = {name: norm(weights) for name, (_, weights) in direction.items()}
         typical = math.hypot(*(self._sizes(name)[1] * norm for name, norm in norms.items()))
         floor = math.hypot(*(self._seed_scale(name) * norm / 4 for name, norm in norms.items()))
         budget = self.precision.relative * (np.nan_to_num(abs(claim), posinf=0) + typical + floor)
@@ -137,7 +136,7 @@ class DifferenceReference(Reference):
     def agrees(self, probe: Probe, kind: str) -> bool:
         """Whether one central difference confirms the claim. Probes of one `kind` tend to agree at the same step."""
         tolerance = self.tolerance * max(abs(probe.claim), probe.typical) + probe.budget
-        noise = self.roundoff * float(np.linalg.norm(self._terms)) if kind not in self._hints else 0.0
+        noise = self.roundoff * norm(self._terms) if kind not in self._hints else 0.0
         guess = min(self._margin * noise / tolerance, self.roundoff ** (1 / 3))
         step = probe.ladder.agreeing_step(probe.claim, tolerance, self._hints.get(kind) or guess or self.roundoff**0.5)
         if step and kind:
@@ -146,27 +145,9 @@ class DifferenceReference(Reference):
             self._margin = min(max(self._margin * math.sqrt(step / guess), 2.0), 256.0)
         return step is not None
 
-    def agrees_together(self, names: list[str]) -> float | None:
-        """Each tensor's resolution along one direction that they share equally, or None if the claim fails there."""
-        direction: Direction = {}
-        for name in names:
-            ((at, weights),) = self.direction(name, np.flatnonzero(self.function.movable(name)), aligned=True).values()
-            slope = self._along({name: (at, weights)}, self.claims)
-            direction[name] = at, weights / slope
-        longest = max(
-            float(np.abs(weights).max()) / (self._sizes(name)[0] or 1) for name, (_, weights) in direction.items()
-        )
-        probe = self.probe({name: (at, weights / longest) for name, (at, weights) in direction.items()})
-        if not math.isfinite(probe.claim):
-            return None
-        if self.agrees(probe, ""):
-            return min(0.5, self.tolerance * len(names))
-        share = probe.nearest.bar / probe.claim * len(names)
-        return share if share < 1 and abs(probe.claim - probe.nearest.value) <= probe.nearest.bar else None
-
     def allowance(self, probe: Probe) -> float:
         """`probe.budget`, and what the gradient's own conditioning adds to it."""
-        parts = [np.linalg.norm(self.slack(name)[at] * weights) for name, (at, weights) in probe.direction.items()]
+        parts = [norm(self.slack(name)[at] * weights) for name, (at, weights) in probe.direction.items()]
         return probe.budget + math.hypot(*parts)
 
     def fitting(self, probe: Probe) -> Estimate | None:
@@ -205,7 +186,7 @@ class DifferenceReference(Reference):
         except Exception:  # outside the domain, or with outputs of another shape
             return Change(math.nan, 0.0)
         amount = float(np.dot(self._seeds[moved], wide(outputs[moved]) - self._base[moved]))
-        noise = self.roundoff * (float(np.linalg.norm(self._terms[moved])) if moved.size else self._largest_term)
+        noise = self.roundoff * (norm(self._terms[moved]) if moved.size else self._largest_term)
         if abs(rounding) > abs(step * claim) / 4 > 0:  # too small a step to take: the correction would be the claim
             noise = max(noise, min(abs(rounding), abs(step * claim)))
         return Change(amount - rounding if moved.size else 0.0, noise, moved.size > 0)

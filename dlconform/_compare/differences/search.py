@@ -1,13 +1,13 @@
 """Chooses the directions along which a gradient is checked, and names the fault once one of them fails."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.differences.probes import DifferenceReference, Probe
+from dlconform._compare.function import norm
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Mismatch
@@ -15,7 +15,9 @@ from dlconform._model.mismatch import Mismatch
 ALWAYS_SINGLY = 128
 DIRECTIONS = "directions"
 _SAMPLE = 16
-_GROWTH = 8
+_FEWEST_GROUPS = 8
+# An error can hide in the error bar and in the difference's own error. In a group, part of it may cancel as well.
+_HIDDEN_SINGLY, _HIDDEN_IN_GROUPS = 2.0, 4.0
 PATTERNLESS = ("wrong-value", "precision")
 
 
@@ -24,8 +26,10 @@ class GradientComparison:
     """The outcome for one gradient."""
 
     mismatch: Mismatch | None = None
-    resolution: float = 0.0
-    """The least relative error that would have shown. From 1 up, not even zeros would have."""
+    resolution: float = math.inf
+    """The least error of any shape that would have shown, as a share of the gradient's norm."""
+    scale_resolution: float = math.inf
+    """The same for an error by one common factor. From 1 up, not even zeros would have shown."""
     coverage: str = ""
 
 
@@ -37,32 +41,27 @@ class DirectionSearch:
         self.claim = differences.claims[name]
         self.movable = differences.function.movable(name)
         self.elements = np.flatnonzero(self.movable & np.isfinite(self.claim))
-        self.resolution = math.inf
+        self._scale_resolution = math.inf
+        self._hidden: list[float] = []
+        """For each group that held, the norm of the error that could hide in it."""
 
-    def along_the_gradient(self) -> GradientComparison:
-        """Check one direction, in which every element moves."""
-        mismatch = self._non_finite() or self._first_fault([self.elements], aligned=True)
-        return GradientComparison(mismatch, self.resolution, "along one direction")
-
-    def elementwise(self, seconds: float, doubtful: Array | None = None) -> GradientComparison:
-        """Check all elements in ever smaller groups, down to one, for up to `seconds`. `doubtful` ones go first."""
-        deadline = time.monotonic() + seconds
-        mismatch = self._first_fault([] if doubtful is None else list(doubtful[:, None]))
-        mismatch = mismatch or self.along_the_gradient().mismatch
-        total, count = len(self.elements), 1
+    def elementwise(self, most_groups: int, doubtful: Array | None = None) -> GradientComparison:
+        """Check every element: alone if there are at most `most_groups`, else in groups. `doubtful` ones go first."""
+        total, rng = len(self.elements), self.differences.rng
         # An all-zero gradient claims the same slope in every direction, so a few directions are enough.
-        most = total if self.claim.any() else min(total, _GROWTH)
-        counts = [most] if most <= ALWAYS_SINGLY else [-(-most // _GROWTH**power) for power in range(12, -1, -1)]
-        shuffled, each = self.differences.rng.permutation(self.elements), 0.0
-        for groups in (groups for groups in counts if groups > 2 or groups == most > 1):
-            started = time.monotonic()
-            affordable = min(groups, int((deadline - started) / each)) if each else groups
-            if mismatch or affordable < min(groups, 2 * count):
-                break
-            mismatch, count = self._first_fault(np.array_split(shuffled, affordable)), affordable
-            each = (time.monotonic() - started) / count
+        count = min(total, max(most_groups, _FEWEST_GROUPS) if self.claim.any() else _FEWEST_GROUPS)
+        mismatch = (
+            self._first_fault([] if doubtful is None else list(doubtful[:, None]))
+            or self._non_finite()
+            or self._first_fault([self.elements], aligned=True)
+        )
+        if count > 1 and not mismatch:
+            self._hidden.clear()
+            mismatch = self._first_fault(np.array_split(rng.permutation(self.elements), count))
+        hidden = math.hypot(*self._hidden) * (_HIDDEN_SINGLY if count >= total else _HIDDEN_IN_GROUPS)
+        size = norm(self.claim)
         coverage = "each element alone" if count >= total else f"every element, in {count} groups"
-        return GradientComparison(mismatch, self.resolution, coverage)
+        return GradientComparison(mismatch, hidden / size if size else math.inf, self._scale_resolution, coverage)
 
     def _first_fault(self, groups: list[Array], aligned: bool = False) -> Mismatch | None:
         for group in groups:
@@ -74,23 +73,17 @@ class DirectionSearch:
         differences = self.differences
         if differences.agrees(probe, kind):
             bar = differences.tolerance * max(abs(probe.claim), probe.typical)
-        elif differences.function.deep and (near := self._nearly(probe)):
-            bar = near
         elif estimate := differences.fitting(probe):
-            bar = estimate.bar
+            bar = max(estimate.bar, abs(probe.claim - estimate.value))
         elif differences.is_blurred(probe):
             bar = abs(probe.claim - probe.nearest.value) + probe.nearest.bar
         else:
             return False
+        weights = probe.direction[self.name][1]
+        self._hidden.append((bar + probe.budget) * math.sqrt(weights.size) / norm(weights))
         if probe.claim:
-            self.resolution = min(self.resolution, (bar + probe.budget) / abs(probe.claim))
+            self._scale_resolution = min(self._scale_resolution, (bar + probe.budget) / abs(probe.claim))
         return True
-
-    def _nearly(self, probe: Probe) -> float | None:
-        """The resolution, if the miss is within the bias that a model's many kinks give to differences."""
-        best = probe.ladder.estimates(probe.typical)[0]
-        limit = 2 * self.differences.tolerance * abs(probe.claim)
-        return limit if best.bar <= limit and abs(probe.claim - best.value) <= limit else None
 
     def _non_finite(self) -> Mismatch | None:
         """NaN and infinity are faults only where the function has a finite derivative."""
@@ -101,6 +94,8 @@ class DirectionSearch:
         probes = [self._probe(np.array([index])) for index in self.differences.rng.permutation(suspects)[:_SAMPLE]]
 
         def is_smooth(probe: Probe) -> bool:
+            if probe.ladder.is_constant():
+                return True
             best, *others = probe.ladder.estimates(probe.typical)
             fits = self.differences.precision.holds(best.value / probe.direction[self.name][1])
             return bool(fits.all()) and not others and best.bar <= (abs(best.value) + probe.typical) / 20 + probe.budget
@@ -111,10 +106,8 @@ class DirectionSearch:
         """Diagnose by single elements if their differences are accurate enough, and else by directions."""
         rng = self.differences.rng
         largest = self.elements[np.argsort(-np.abs(self.claim[self.elements]))[: _SAMPLE // 2]]
-        whole = len(self.elements) <= ALWAYS_SINGLY and not self.differences.function.deep
+        whole = len(self.elements) <= ALWAYS_SINGLY
         sample = self.elements if whole else np.concatenate([largest, rng.permutation(self.elements)[: _SAMPLE // 2]])
-        if self.differences.function.deep:
-            sample = sample[::2]
         singles = [self._probe(np.array([index])) for index in np.unique(sample)]
         mismatch = self._diagnose_elements(singles) or self._diagnose_elements([*singles, self._narrowed(refuted)])
         if mismatch and mismatch.diagnosis not in PATTERNLESS:

@@ -48,7 +48,7 @@ class StepLadder:
         """`ratio` should not be a power of two, or the steps' rounding errors would be correlated."""
         self._change = change
         self._ratio = ratio
-        count = min(_MOST_RUNGS, max(4, math.ceil(math.log(largest / smallest, ratio))))
+        count = min(_MOST_RUNGS, max(4, math.ceil(math.log(min(largest / smallest, 1e300), ratio))))
         self.steps = [smallest * ratio**rung for rung in range(count)]
         self._seen: dict[int, tuple[Change, Change]] = {}
 
@@ -59,7 +59,7 @@ class StepLadder:
             noise = max(side.noise for side in self._sides(rung)) / self.steps[rung]
             return noise <= limit and abs(self._odd(rung) - claim) <= limit
 
-        order = sorted(range(len(self.steps)), key=lambda rung: abs(math.log(self.steps[rung] / hint)))
+        order = self._nearest(hint)
         for rung in order:
             # Of many steps one may agree by chance, so any but the first needs a neighbour's support.
             neighbours = (other for other in order if abs(other - rung) == 1)
@@ -68,6 +68,12 @@ class StepLadder:
             ):
                 return self.steps[rung]
         return None
+
+    def central(self, step: float) -> Estimate:
+        """The central difference on the rung nearest to `step`. Its error is only that of rounding the outputs."""
+        rung = self._nearest(step)[0]
+        noise = max(side.noise for side in self._sides(rung))
+        return Estimate(self._odd(rung), noise / self.steps[rung], abs(self._even(rung)), self.steps[rung])
 
     def agrees_on_one_side(self, claim: float, tolerance: float) -> bool:
         """Whether the function jumps or ends at the point, and `claim` is its slope on the other side."""
@@ -81,6 +87,10 @@ class StepLadder:
         return any(
             holds(rung, side) and holds(rung + 1, side) for rung in range(len(self.steps) - 1) for side in (0, 1)
         )
+
+    def is_constant(self) -> bool:
+        """Whether no step changes the function at all."""
+        return not any(map(self._moved, range(len(self.steps))))
 
     def estimates(self, typical: float) -> list[Estimate]:
         """The slopes that the values support, tightest first. A function may have one at each scale, as stairs do."""
@@ -98,6 +108,9 @@ class StepLadder:
         scale = max([typical, *(abs(estimate.value) for estimate in plateaus or alive)])
         plateaus += self._flat(scale / 100 if alive else math.inf)
         return sorted(plateaus, key=lambda each: each.bar) or [min(alive, key=lambda each: each.bar, default=UNKNOWN)]
+
+    def _nearest(self, step: float) -> list[int]:
+        return sorted(range(len(self.steps)), key=lambda rung: abs(math.log(self.steps[rung] / step)))
 
     def _flat(self, widest: float) -> list[Estimate]:
         """Zero, if small steps change nothing, and not merely because the output's rounding swallows them."""

@@ -1,0 +1,40 @@
+"""Puts a user's tensor back as it was, and carries its hooks over to a copy."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Callable
+
+import torch
+
+from .tensors import Tensor
+
+
+def keep(tensor: Tensor) -> Callable[[], None]:
+    """What restores its values, its gradient and its version, so that a graph which has saved it still works."""
+    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.layout != torch.strided:
+        return lambda: None
+    data, values = tensor.data, tensor.detach().clone()
+    gradient = tensor.grad if tensor.is_leaf else None
+    version = (
+        contextlib.nullcontext() if tensor.is_inference() else torch.autograd._unsafe_preserve_version_counter(tensor)
+    )
+
+    def restore() -> None:
+        with version, torch.inference_mode(tensor.is_inference()), torch.no_grad():
+            if tensor.dtype != values.dtype or not torch.equal(tensor, values):
+                data.copy_(values)
+                tensor.data = data
+            if tensor.is_leaf and tensor.grad is not gradient:
+                tensor.grad = gradient
+
+    return restore
+
+
+def with_hooks(copy: Tensor, original: Tensor) -> Tensor:
+    if copy.requires_grad:
+        for hook in (original._backward_hooks or {}).values():
+            copy.register_hook(hook)
+        for hook in (original._post_accumulate_grad_hooks or {}).values() if copy.is_leaf else ():
+            copy.register_post_accumulate_grad_hook(hook)
+    return copy

@@ -1,0 +1,170 @@
+"""Finds the modules whose own backward pass is wrong.
+
+Let every weight and input move a little. Across a module whose backward is right, the change of its outputs times
+their cotangents equals the change of its inputs and weights times their gradients, whatever is wrong elsewhere. Two
+forward passes give that balance for all modules at once, on the values and cotangents that each really got.
+"""
+
+import collections
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dlconform._compare.differences.dense import DRAWS, LUCK, DenseDifferences, Slope, diagnose_slopes, dot, percent
+from dlconform._compare.function import norm, wide
+from dlconform._inprocess.errors import CodeRaised
+from dlconform._inprocess.layers import Trace, tapped_run
+from dlconform._inprocess.program import Program
+from dlconform._model.graph import Array
+from dlconform._model.mismatch import Mismatch
+
+
+def _zeros() -> Array:
+    return np.zeros(DRAWS)
+
+
+@dataclass
+class Balance:
+    """One module's own code, without its submodules. The arrays have one number for each direction."""
+
+    module: str
+    """Empty for the model itself."""
+    label: str
+    parameters: list[str] = field(default_factory=list)
+    measured: Array = field(default_factory=_zeros)
+    """The slope through what it hands on: its results, and its submodules' arguments."""
+    by_inputs: Array = field(default_factory=_zeros)
+    """The slope that it claims through what it is handed."""
+    by_parameters: Array = field(default_factory=_zeros)
+    bar: Array = field(default_factory=_zeros)
+
+    @property
+    def miss(self) -> Array:
+        return np.asarray(self.by_inputs + self.by_parameters - self.measured)
+
+    def mismatch(self) -> Mismatch:
+        none = _zeros()
+        parts = [
+            ("its gradients", self.by_inputs + self.by_parameters, none),
+            ("its inputs' gradient", self.by_inputs, self.by_parameters),
+            ("its parameters' gradient", self.by_parameters, self.by_inputs),
+        ]
+        found = [
+            (what, diagnose_slopes(what, list(map(Slope, claimed, self.measured - rest, self.bar)), none + 1))
+            for what, claimed, rest in parts
+            if claimed.any() or not rest.any()
+        ]
+        what, pattern = next((each for each in found if each[1].diagnosis == "scaled"), found[0])
+        if pattern.scale is not None:
+            detail = f"{what} {'are' if what.endswith('s') else 'is'} {pattern.scale:.4g} times the true slope"
+        else:
+            detail = f"{what} miss the true slope by about {percent(norm(self.miss) / (norm(self.measured) or 1))}"
+        statement = f"the backward pass of {self.label} is wrong: on the values and cotangents that it got, {detail}"
+        remark = ". If that is meant, name the module in surrogate="
+        return Mismatch(pattern.diagnosis, statement, scale=pattern.scale, remark=remark)
+
+
+@dataclass(frozen=True)
+class Blame:
+    wrong: list[Balance]
+    """The last in the forward pass comes first."""
+    after: list[str]
+    """The parameters of the modules that end after all of those."""
+    resolutions: dict[str, float]
+    """By tensor: the least error that its own module's balance would have shown."""
+
+
+def blame(differences: DenseDifferences, names: Sequence[str], subject: str) -> Blame | None:
+    """The modules that are wrong for these tensors. None if the modules' calls cannot be followed."""
+    program = differences.function
+    assert isinstance(program, Program)
+    try:
+        trace = Trace(program)
+        balances = _balances(differences, program, trace, names, subject)
+    except (CodeRaised, _Untraceable):
+        return None
+    wrong = [each for each in balances if norm(each.miss) > 2 * norm(each.bar)]
+    # A value that bypasses the calls, as through a cache or a parent's use of a weight, unsettles two balances alike.
+    for one, other in list(itertools.combinations(wrong, 2)):
+        if norm(one.miss + other.miss) <= norm(one.bar + other.bar):
+            wrong = [each for each in wrong if each is not one and each is not other]
+    total, bar = sum((each.miss for each in wrong), _zeros()), sum((each.bar for each in wrong), _zeros())
+    if norm(total) <= norm(bar):
+        wrong = []
+    wrong = [each for each in wrong if norm(total - each.miss) <= min(norm(bar), norm(total) / 50)][:1] or wrong
+    last = max((at for at, each in enumerate(balances) if any(each is other for other in wrong)), default=-1)
+    resolutions = {
+        name: LUCK * float(each.bar.max()) / unit
+        for each in balances
+        for name in each.parameters
+        if (unit := differences.unit([name]))
+    }
+    return Blame(wrong[::-1], [name for each in balances[last + 1 :] for name in each.parameters], resolutions)
+
+
+class _Untraceable(Exception):
+    """The model computes something else once it is watched, or calls other modules once its weights have moved."""
+
+
+def _balances(
+    differences: DenseDifferences, program: Program, trace: Trace, names: Sequence[str], subject: str
+) -> list[Balance]:
+    balances = {call.module: Balance(call.module, call.label) for call in trace.calls} | {"": Balance("", subject)}
+    for name in names:
+        _owner(program, name, balances).parameters.append(name)
+    # Each value is measured for the module that hands it on, and claimed by the one that gets it.
+    edges = {key: (call.caller, call.module) for call in trace.calls for key in call.inputs}
+    edges |= {key: (call.module, call.caller) for call in trace.calls for key in call.outputs}
+    values, run, cotangents = trace.values | trace.outputs, None, dict(program.cotangents)
+    for draw in range(DRAWS):
+        direction = differences.direction(names, draw)
+        moved = [differences.moved(direction, sign) for sign in (1, -1)]
+        ahead, behind = (each.values | each.outputs for each in (Trace(program, changes) for changes in moved))
+        if any(key not in side or side[key].shape != values[key].shape for side in (ahead, behind) for key in values):
+            raise _Untraceable
+        if run is None:
+            keys = [key for key in edges if not np.array_equal(ahead[key], behind[key], equal_nan=True)]
+            run = tapped_run(program, trace, keys)
+            change = [wide(run.outputs[name]) - trace.outputs[name] for name in program.cotangents]
+            if any(norm(each) > differences.tolerance * differences.output_size for each in change):
+                raise _Untraceable
+            cotangents |= {key: found for key in keys if (found := run.gradients[key]) is not None}
+        noise = collections.defaultdict[int, float](float)
+        for key, cotangent in cotangents.items():
+            odd, even = wide(ahead[key]) - behind[key], wide(ahead[key]) + behind[key] - 2 * wide(values[key])
+            slope = dot(cotangent, np.nan_to_num(odd, posinf=0, neginf=0)) / 2
+            error = 4 * differences.roundoff * norm(cotangent * values[key] * (odd != 0)) + norm(cotangent * even)
+            giver, taker = edges.get(key, ("", None))
+            balances[giver].measured[draw] += slope
+            noise[id(balances[giver])] += error
+            if taker is not None:
+                balances[taker].by_inputs[draw] += slope
+                noise[id(balances[taker])] += error
+        for each in _distinct(balances):
+            each.bar[draw] = differences.tolerance * differences.unit(names) / 4 + noise[id(each)] + differences.noise
+            for name in each.parameters:
+                reached = direction[name] if differences.sharp else (wide(moved[0][name]) - moved[1][name]) / 2
+                each.by_parameters[draw] += dot(differences.gradient(name, run), reached)
+    return _distinct(balances)
+
+
+def _owner(program: Program, name: str, balances: dict[str, Balance]) -> Balance:
+    """The nearest module that was called. Those that share a tied weight get one balance between them."""
+    assert program.handle
+    modules = []
+    for module in program.handle.owners(name) if name in program.handle.parameters else [""]:
+        while module not in balances:
+            module = module.rpartition(".")[0]
+        modules.append(module)
+    first, *others = (balances[module] for module in modules)
+    for other in others:
+        if other is not first:
+            first.label, first.parameters = f"{first.label} or {other.label}", first.parameters + other.parameters
+            balances.update({module: first for module, each in balances.items() if each is other})
+    return first
+
+
+def _distinct(balances: dict[str, Balance]) -> list[Balance]:
+    return list({id(each): each for each in balances.values()}.values())
