@@ -1,6 +1,7 @@
 """The `dlconform` command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a report's text need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if words[:1] == ["run"]:
             return _run(words[1:])

@@ -170,6 +170,13 @@ def test_a_report_without_results_replaces_only_its_like(tmp_path):
     assert read(tmp_path).environment["shard"] == [2, 2]
 
 
+def test_a_terminal_without_unicode_still_gets_the_verdict(tmp_path):
+    write(report(result(), warnings=["caf\u00e9"]), tmp_path)
+    words, env = [*DLCONFORM, "merge", tmp_path, "--report-dir", tmp_path], os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(words, env=env, capture_output=True, text=True)
+    assert (done.returncode, "caf\\xe9" in done.stdout) == (0, True)
+
+
 def test_paths_are_taken_as_typed(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
