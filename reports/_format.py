@@ -21,7 +21,6 @@ FILE_NAME = "results.json"
 JOURNAL = "dlconform-unfinished.jsonl"
 """A report without results on its first line, then one result a line. A run appends to it until it has a report."""
 MOST_BYTES = 2048 * MIB
-_FIELDS = [field.name for field in dataclasses.fields(Result)]
 _SHARED_TEXTS = [field.name for field in dataclasses.fields(Result) if field.type is str and field.name != "id"]
 
 
@@ -47,8 +46,7 @@ def pieces(report: Report) -> Iterator[str]:
     results = head.pop("results")
     yield f'{to_json(head)[:-1]},"results":['
     for number, result in enumerate(results):
-        # vars() would leave a dict behind in each result.
-        yield (",\n" if number else "\n") + to_json({name: getattr(result, name) for name in _FIELDS})
+        yield (",\n" if number else "\n") + to_json(result.as_dict())
     yield "\n]}\n"
 
 

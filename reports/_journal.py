@@ -29,7 +29,7 @@ class Journal:
         if self._file is None:
             return
         with suppress(OSError):
-            self._file.write(f"\n{to_json(vars(result))}".encode())
+            self._file.write(f"\n{to_json(result.as_dict())}".encode())
             if time.monotonic() >= self._next_sync:
                 os.fsync(self._file.fileno())
                 self._next_sync = time.monotonic() + _SECONDS_BETWEEN_SYNCS

@@ -6,9 +6,11 @@ import os
 import pytest
 from test_known_defects import MISMATCH, TEXT, read, situation
 
+from dlconform._backends.discovery import Discovery
 from dlconform._cli import main
 from dlconform._known import patterns
-from dlconform._pytest.known_files import read_known
+from dlconform._model.target import Target
+from dlconform._pytest.known_files import read_known, stray_targets
 
 ENTRY = '[[defect]]\nid = "a"\nbackend = "torch"\nsummary = "s"\ndiagnosis = "wrong-value"\n'
 MISTAKES = {
@@ -26,6 +28,7 @@ MISTAKES = {
     'checks = "optimiser_steps"': "line 6: unknown check 'optimiser_steps'. Did you mean optimizer_steps",
     'checks = "optimizer_steps:adamw"': "Did you mean optimizer_steps:adam",
     'traits = "overhung"': "line 6: unknown trait 'overhung'. Did you mean overhang",
+    'signals = "SEGV"': "line 6: unknown signal 'segv'. Did you mean SIGSEGV",
     "max_share = 5": "line 6: max_share is a share from 0 to 1",
     'script = "../outside.txt"': "line 6: the script '../outside.txt' lies outside",
     'script = "link.py"': "line 6: the script 'link.py' lies outside",
@@ -80,6 +83,12 @@ def test_an_id_stands_in_one_file(tmp_path, refusal):
     assert "two, line 2: the id 'a' is also used in one" in refusal("one", "two")
     assert "is also used in the list that torch ships" in refusal("copy")
     assert len(read_known([tmp_path / "one", tmp_path / "." / "one"], [])) == 1
+
+
+def test_a_target_that_this_machine_lacks_gets_a_warning(tmp_path):
+    entries = read(tmp_path, f'{ENTRY}targets = ["cpu/eagre", "torch/cpu", "cuda*"]')
+    (warning,) = stray_targets(entries, Discovery("torch", targets=[Target("cpu", "eager")]), has_gpu=False)
+    assert warning == "the known defect a names an unknown target 'cpu/eagre'. Did you mean torch/cpu/eager?"
 
 
 def test_a_file_without_an_end_is_refused(refusal):

@@ -65,7 +65,7 @@ class Condition:
         case = where.case
         return (
             self.has_ops(case)
-            and self._has_target(where.target)
+            and self.has_target(where.target)
             and _matches(self.dtypes, [case.dtype])
             and _matches(self.variants, [case.variant.name or "plain"])
             and _matches(self.suites, [where.suite])
@@ -112,7 +112,7 @@ class Condition:
             )
         )
 
-    def _has_target(self, target: str) -> bool:
+    def has_target(self, target: str) -> bool:
         """As --target reads a pattern, which here may also leave out the backend."""
         names = target, target.partition("/")[2]
         return not self.targets or any(names_target(pattern, name) for pattern in self.targets for name in names)

@@ -225,6 +225,9 @@ def _check_names(condition: Condition, ops: Collection[str], backend: str, place
     with place.at("traits"):
         for pattern in condition.traits:
             vocabulary.require_trait(pattern, ops)
+    with place.at("signals"):
+        for pattern in condition.signals:
+            vocabulary.require_signal(pattern)
     with place.at("attrs"):
         for name in condition.attrs:
             vocabulary.require_attribute(name, ops)

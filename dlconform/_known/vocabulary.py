@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import signal
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -33,6 +34,10 @@ def require_trait(pattern: str, ops: Collection[str]) -> None:
     subjects = sorted(SUBJECTS.values(), key=lambda subject: subject.name.casefold() not in ops)
     fixed = ["empty", "scalar", "training", "inference", *(f"rank:{rank}" for rank in range(9))]
     _require("trait", pattern, itertools.chain(fixed, (name for subject in subjects for name in _traits_of(subject))))
+
+
+def require_signal(pattern: str) -> None:
+    _require("signal", pattern, signal.Signals.__members__)
 
 
 def require_check(pattern: str, suites: SuiteNames) -> None:

@@ -45,7 +45,7 @@ DIAGNOSES = (
 )
 
 
-@dataclass
+@dataclass(slots=True)
 class Result:
     """One check of one case on one target."""
 
@@ -89,6 +89,9 @@ class Result:
     """For a failure, the source of a program that reproduces it."""
     standalone: bool = False
     """Whether that program needs only the framework and NumPy."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def script_path(self) -> str:

@@ -18,6 +18,7 @@ from dlconform._model.target import names_target
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.coverage import best_case
 from dlconform._pytest.defects import XFAIL_LISTING, add_known_defects, listing
+from dlconform._pytest.known_files import stray_targets
 from dlconform._pytest.options import Options
 from dlconform._pytest.selection import Selection
 
@@ -38,7 +39,8 @@ def conclude(
     if not partial:
         judged = best_case(coverage) if options.shard and options.shard[1] > 1 else coverage
         report.errors += reports.shortfalls([report.environment | {"coverage": judged}])
-    for backend in selection.backends if gpus else ():
+    for backend in selection.backends:
+        report.warnings += stray_targets(defects, backend, bool(gpus))
         _check_gpus(backend, gpus, options, report)
     return report
 

@@ -6,15 +6,16 @@ import importlib
 import itertools
 import os
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import dlconform.suites as suites
-from dlconform._backends.discovery import load_backend, registered
+from dlconform._backends.discovery import Discovery, load_backend, registered
 from dlconform._cases.variants import Variant
-from dlconform._known.entry import KnownDefect
+from dlconform._known.entry import Condition, KnownDefect
 from dlconform._known.reading import read_defects
 from dlconform._known.vocabulary import SuiteNames
+from dlconform._model.errors import unknown_name
 
 
 def read_known(paths: Iterable[Path], backends: Iterable[str]) -> list[KnownDefect]:
@@ -30,6 +31,15 @@ def read_known(paths: Iterable[Path], backends: Iterable[str]) -> list[KnownDefe
         own += (entries := read_defects(path, registered(), suites=suite_names(), taken=taken))
         taken |= dict.fromkeys((each.id for each in entries), str(path))
     return own + shipped
+
+
+def stray_targets(defects: Iterable[KnownDefect], backend: Discovery, has_gpu: bool) -> Iterator[str]:
+    """Warnings about the user's entries. They are no errors, since one file may serve unlike machines."""
+    names = [backend.target_name(target) for target in backend.targets]
+    for defect in (each for each in defects if names and each.backend == backend.name and not each.shipped):
+        for pattern in (text for each in (defect.condition, *defect.when) for text in each.targets):
+            if (has_gpu or "cuda" not in pattern) and not any(map(Condition(targets=(pattern,)).has_target, names)):
+                yield f"the known defect {defect.id} names an {unknown_name('target', pattern, names)}"
 
 
 def _shipped_file(backend: str) -> Path | None:

@@ -166,7 +166,7 @@ class CheckPlugin:
             result.seconds = round(call.duration, 4)
             if result.is_new_failure and hasattr(report, "wasxfail"):
                 result.known, result.notes["xfail"] = XFAIL, report.wasxfail or "no reason given"
-            report.dlconform = json.dumps(vars(result))  # xdist cannot send a large negative integer itself
+            report.dlconform = json.dumps(result.as_dict())  # xdist cannot send a large negative integer itself
             report.duty = "waived" if by_mark else "due" if check.should_run else ""
             checked = result.outcome in CHECKED
             report.covered_by = self._defects.newly_covering(check.target.backend, check.situation()) if checked else []
