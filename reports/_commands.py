@@ -1,4 +1,4 @@
-"""`dlconform merge` and `dlconform diff`."""
+"""`dlconform merge`, `dlconform diff` and `dlconform accept`."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from dlconform._model.paths import anonymous, typed_path
 from dlconform._model.result import Report
 
-from ._diff import compare, diff_summary
+from ._diff import compare, diff_listing, diff_summary
 from ._folder import INDEX, check_folder, would_lose, write, write_files
 from ._format import Reader
 from ._merge import merge
@@ -17,7 +17,7 @@ _REPORT_HELP = "a report's folder, or its results.json"
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    """Register both commands. Each sets `handler`, which takes the parsed arguments and returns the exit status."""
+    """Register the commands. Each sets `handler`, which takes the parsed arguments and returns the exit status."""
     about = "join shards and machines into one report; exit 1 if it fails or lacks a shard"
     parser = subparsers.add_parser("merge", help=about, description=about)
     parser.add_argument("reports", metavar="DIR", nargs="+", type=typed_path, help=_REPORT_HELP)
@@ -28,9 +28,21 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
     parser = subparsers.add_parser("diff", help=about, description=about)
     parser.add_argument("old", metavar="OLD", type=typed_path, help=_REPORT_HELP)
     parser.add_argument("new", metavar="NEW", type=typed_path, help=_REPORT_HELP)
-    parser.add_argument("--report-dir", metavar="OUT", type=typed_path, help="also write diff.html and diff.md there")
+    parser.add_argument("--report-dir", metavar="OUT", type=typed_path, help="also write diff.html, .md and .txt there")
     parser.add_argument("--narrower", action="store_true", help="NEW selects fewer checks on purpose: compare those")
     parser.set_defaults(handler=_diff)
+
+    about = "print a known-defect entry for each cause of a report's new failures, to give to --known"
+    parser = subparsers.add_parser("accept", help=about, description=about)
+    parser.add_argument("report", metavar="DIR", type=Path, help=_REPORT_HELP)
+    parser.set_defaults(handler=_accept)
+
+
+def _accept(args: argparse.Namespace) -> int:
+    from ._accept import accepted
+
+    print(accepted(Reader().read(args.report)))
+    return 0
 
 
 def publish(report: Report, folder: Path) -> str:
@@ -63,6 +75,7 @@ def _diff(args: argparse.Namespace) -> int:
 
         home = args.new if args.new.is_dir() else args.new.parent
         beside_report = home.resolve() == folder.resolve() and (folder / INDEX).is_file()
-        write_files({"diff.md": diff_markdown(diff), "diff.html": diff_page(diff, beside_report)}, folder)
+        files = {"diff.md": diff_markdown(diff), "diff.html": diff_page(diff, beside_report)}
+        write_files({**files, "diff.txt": diff_listing(diff)}, folder)
         print(printable(f"Report: {folder / 'diff.html'}"))
     return 0 if diff.passed else 1

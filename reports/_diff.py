@@ -1,10 +1,11 @@
 """What changed between two reports."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dlconform._model.result import CHECKED, FAILING, Report, Result
 
+from ._causes import Cause, causes
 from ._scores import place, subject
 from ._words import count, headline, printable, some
 
@@ -35,6 +36,8 @@ class Diff:
     notes: list[str]
     unchanged: int
     compared_nothing: bool = False
+    causes: list[Cause] = field(default_factory=list)
+    """Of the regressions."""
 
     def size(self, kind: str) -> int:
         return sum(len(change.results) for change in self.changes[kind])
@@ -59,8 +62,7 @@ class Diff:
 
 def compare(old: Report, new: Report, old_name: str, new_name: str, narrower: bool = False) -> Diff:
     """`narrower` says that `new` was meant to hold fewer checks. It excuses none that a partial run may have lost."""
-    notes = _environment_changes(old, new)
-    moved = _moved_hardware(old, new)
+    notes = _environment_changes(old, new, moved := _moved_hardware(old, new))
     notes += [f"results on {before} are compared with results on {after}" for before, after in moved.items()]
     for name, report in ((old_name, old), (new_name, new)):
         notes += [f"{name} is partial: {report.partial}"] if report.partial else []
@@ -89,7 +91,10 @@ def compare(old: Report, new: Report, old_name: str, new_name: str, narrower: bo
     changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
     for (kind, title), results in sorted(groups.items(), key=lambda item: -len(item[1])):
         changes[kind].append(Change(title, results))
-    return Diff(old_name, new_name, changes, notes, unchanged, not any(r.outcome in CHECKED for r in new.results))
+    regressed = [result for change in changes[REGRESSIONS] for result in change.results]
+    by_cause = causes([*regressed, *(result for result in new.results if result.outcome == "pass")])
+    nothing = not any(result.outcome in CHECKED for result in new.results)
+    return Diff(old_name, new_name, changes, notes, unchanged, nothing, by_cause)
 
 
 def _classify(before: Result | None, after: Result | None) -> str | None:
@@ -119,23 +124,48 @@ def _moved_hardware(old: Report, new: Report) -> dict[str, str]:
     return {gone.pop(): come.pop()} if len(gone) == len(come) == 1 else {}
 
 
-def _environment_changes(old: Report, new: Report) -> list[str]:
-    def facts(report: Report) -> dict[str, object]:
-        found = {key: report.environment.get(key) for key in ("dlconform", "profile", "seed", "driver", "cpu")}
-        for name, backend in report.environment.get("backends", {}).items():
-            found[name] = backend.get("version") or "unavailable"
+def _environment_changes(old: Report, new: Report, moved: dict[str, str]) -> list[str]:
+    """Each model of GPU is compared with itself, since the runs of a merged report may differ in anything."""
+
+    def facts(report: Report, renamed: dict[str, str]) -> dict[tuple[str, str], set[str]]:
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for run in report.environment.get("runs") or [report.environment]:
+            own = {key: run.get(key) for key in ("dlconform", "profile", "seed", "driver", "cpu")}
+            for name, backend in run.get("backends", {}).items():
+                own[name] = backend.get("version") or "unavailable"
+                own |= {f"{name}'s {part}": version for part, version in [*backend.get("versions", {}).items()][1:]}
+            gpus = {renamed.get(gpu["name"], gpu["name"]) for gpu in run.get("gpus", ())}
+            for key, value in own.items():
+                for machine in (gpus or {""}) if value is not None else ():
+                    found[key, machine].add(str(value))
         return found
 
-    before, after = facts(old), facts(new)
+    before, after = facts(old, moved), facts(new, {})
+    if len({machine for _, machine in before}) == len({machine for _, machine in after}) == 1:
+        before, after = ({(key, ""): values for (key, _), values in each.items()} for each in (before, after))
     return [
-        f"{key}: {value} -> {after[key]}"
-        for key, value in before.items()
-        if value is not None and after.get(key) not in (None, value)
+        f"{key}{machine and f' on {machine}'}: {', '.join(sorted(values))} -> {', '.join(sorted(after[key, machine]))}"
+        for (key, machine), values in before.items()
+        if after.get((key, machine), values) != values
     ]
+
+
+def diff_listing(diff: Diff) -> str:
+    """Every changed check, one a line."""
+    rows = (
+        f"{kind}\t{change.title}\t{result.id}"
+        for kind, changes in diff.changes.items()
+        for change in changes
+        for result in change.results
+    )
+    return printable("\n".join([f"## dlconform diff: {diff.verdict}", *rows, ""]))
 
 
 def diff_summary(diff: Diff) -> str:
     blocks = ["\n".join([f"From {diff.old} to {diff.new}", *(f"  {note}" for note in diff.notes)])]
+    if diff.causes:
+        titles = (f"  {cause.title} ({len(cause.results):,})" for cause in diff.causes[:_MOST_GROUPS])
+        blocks.append("\n".join([f"The regressions have {count(len(diff.causes), 'cause')}:", *titles]))
     for kind, changes in diff.changes.items():
         if not changes:
             continue

@@ -17,24 +17,26 @@ from ._format import FILE_NAME, JOURNAL, pieces
 INDEX = "index.html"
 _LOCK = ".dlconform.lock"
 _STAGING = ".dlconform.staging"
-# Lists the scripts that dlconform wrote, since a user's own may have a name of the same form.
+# Lists the scripts and bug reports that dlconform wrote, since a user's own may have a name of the same form.
 _MANIFEST = ".dlconform.scripts"
-_SCRIPT = re.compile(r"repro/[a-z0-9-]+\.py")
+_SCRIPT = re.compile(r"repro/[a-z0-9-]+\.py|bugs/[a-z0-9-]+\.md")
 # How dlconform's own files begin. A list of them would not do: artifacts and copies drop hidden files.
 _OWN_PAGE = re.compile(r"<!doctype html>.*dlconform</title>", re.DOTALL)
 _OWN_DATA = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"environment":')
 _OWN_MARKDOWN = re.compile("## dlconform( diff)?: ")
 _REPORT = {FILE_NAME: _OWN_DATA, JOURNAL: _OWN_DATA, INDEX: _OWN_PAGE, "summary.md": _OWN_MARKDOWN}
-_DIFF = {"diff.html": _OWN_PAGE, "diff.md": _OWN_MARKDOWN}
+_DIFF = {"diff.html": _OWN_PAGE, "diff.md": _OWN_MARKDOWN, "diff.txt": _OWN_MARKDOWN}
 
 
 def write(report: Report, folder: Path) -> Path:
-    """Write results.json, index.html, summary.md and the failures' scripts. Returns the path of index.html."""
-    from ._pages import report_markdown, report_page  # Jinja2 is slow to import, and most processes write no report.
+    """Write results.json, index.html, summary.md, the scripts and the bug reports. Returns index.html's path."""
+    from ._pages import report_files  # Jinja2 is slow to import, and most processes write no report.
 
     report = dataclasses.replace(report, results=sorted(report.results, key=lambda r: (r.id, r.hardware)))
     scripts = {result.script_path: result.script for result in report.results if result.script}
-    files = {"summary.md": report_markdown(report), INDEX: report_page(report), FILE_NAME: pieces(report)}
+    markdown, page, bugs = report_files(report)
+    scripts |= bugs
+    files = {"summary.md": markdown, INDEX: page, FILE_NAME: pieces(report)}
     with _exclusive(folder):
         _check_own(folder, _REPORT)
         # A diff is about the report that it was written beside.
@@ -44,8 +46,9 @@ def write(report: Report, folder: Path) -> Path:
         for name in stale:
             with suppress(OSError):
                 (folder / name).unlink()
-        with suppress(OSError):
-            (folder / "repro").rmdir()
+        for name in ("repro", "bugs"):
+            with suppress(OSError):
+                (folder / name).rmdir()
     return folder / INDEX
 
 
@@ -60,7 +63,7 @@ def check_folder(folder: Path) -> None:
     """Raise now, not after an hour of checks, what writing a report there would raise."""
     with _explained(folder):
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists() or path.is_symlink())
-        for path in (existing, folder / "repro"):
+        for path in (existing, folder / "repro", folder / "bugs"):
             if os.path.lexists(path) and not path.is_dir():
                 raise NotADirectoryError(errno.ENOTDIR, f"{path} is a file, not a folder")
         if not os.access(existing, os.W_OK):

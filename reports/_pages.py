@@ -9,16 +9,16 @@ from urllib.parse import urlencode
 
 import jinja2
 
-from dlconform._model.result import Report, Result
+from dlconform._model.result import KINDS, Report, Result
 
 from . import _tables, _words
-from ._causes import causes
-from ._diff import REGRESSIONS, Diff
-from ._payload import PAGE_BYTES, payload, web_link
-from ._scores import STATUSES, notices, scoreboard, verdict
+from ._causes import Cause, bug_path, causes
+from ._diff import LOST, REGRESSIONS, Diff
+from ._payload import PAGE_BYTES, payload
+from ._scores import STATUSES, defects_by_kind, notices, scoreboard, verdict
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_SCRIPTS = ("core.js", "matrix.js", "list.js", "evidence.js", "result.js", "main.js")
+_SCRIPTS = ("core.js", "matrix.js", "list.js", "evidence.js", "result.js", "cause.js", "main.js")
 
 
 def _address(view: str, **state: object) -> str:
@@ -44,12 +44,13 @@ def _environment(**options: Any) -> jinja2.Environment:
         number="{:,}".format,
         counted=_words.count,
         percent_of=_words.percent,
+        fenced=_words.fenced,
         headline=_words.headline,
-        web_link=web_link,
+        web_link=_words.web_link,
         address=_result_address,
         facts=_tables.facts,
     )
-    environment.globals.update(STATUSES=STATUSES, REGRESSIONS=REGRESSIONS, view=_address)
+    environment.globals.update(STATUSES=STATUSES, KINDS=KINDS, REGRESSIONS=REGRESSIONS, LOST=LOST, view=_address)
     return environment
 
 
@@ -68,11 +69,26 @@ def _overview(report: Report) -> dict[str, Any]:
         "figures": figures,
         "notices": notices(report)[::-1],
         "causes": causes(report.results),
+        "defects": defects_by_kind(report, report.defects_met),
     }
 
 
-def report_page(report: Report) -> str:
+def report_files(report: Report) -> tuple[str, str, dict[str, str]]:
+    """summary.md, index.html, and each new cause's bug report by its path."""
     overview = _overview(report)
+    bugs = [_bug_report(report, cause) for cause in overview["causes"]]
+    pairs = zip(overview["causes"], bugs, strict=True)
+    files = {bug_path(cause.first): text for cause, text in pairs if cause.first.known is None}
+    return _MARKDOWN.get_template("summary.md").render(overview), _page(report, overview, bugs), files
+
+
+def _bug_report(report: Report, cause: Cause) -> str:
+    summary = report.known_defects.get(cause.first.known or "", {}).get("summary")
+    setting = _tables.setting(report, cause.first)
+    return _MARKDOWN.get_template("bug.md").render(cause=cause, result=cause.first, summary=summary, setting=setting)
+
+
+def _page(report: Report, overview: dict[str, Any], bugs: list[str]) -> str:
     script = "\n".join((_TEMPLATES / name).read_text("utf-8") for name in _SCRIPTS)
     body = _HTML.get_template("views.html").render(
         overview, routes=_tables.routes(report), observations=_tables.observations(report)
@@ -82,12 +98,8 @@ def report_page(report: Report) -> str:
         body=body,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        payload=payload(report, overview["causes"], PAGE_BYTES - len(body)),
+        payload=payload(report, overview["causes"], bugs, PAGE_BYTES - len(body)),
     )
-
-
-def report_markdown(report: Report) -> str:
-    return _MARKDOWN.get_template("summary.md").render(_overview(report))
 
 
 def diff_page(diff: Diff, beside_report: bool) -> str:

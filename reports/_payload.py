@@ -6,11 +6,13 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from dlconform._model.result import Report, Result
+from dlconform._model.result import KINDS, Report, Result
 
+from . import _gaps
 from ._causes import Cause
 from ._format import to_json
 from ._scores import STATUSES, status, subject
+from ._tables import label
 
 # The page stays small enough to mail. Evidence and scripts that do not fit are still in the report's folder.
 PAGE_BYTES = 9_000_000
@@ -27,16 +29,22 @@ class Payload:
     """Evidence and scripts, a chunk of failures each. Unpacked when one of them is opened."""
 
 
-def payload(report: Report, causes: list[Cause], room: int) -> Payload:
-    """As many details as fit in `room` bytes beside the index."""
+def payload(report: Report, causes: list[Cause], bugs: list[str], room: int) -> Payload:
+    """As many details as fit in `room` bytes beside the index. `bugs` holds each cause's bug report."""
     results = report.results
     cause_of = {id(result): number for number, cause in enumerate(causes) for result in cause.results}
     failures = _by_priority(causes)
     chunk_of = {id(result): number // _CHUNK for number, result in enumerate(failures)}
+    row_of = {id(result): row for row, result in enumerate(results)}
+    bug_of = {id(cause.first): text for cause, text in zip(causes, bugs, strict=True)}
+    described = [_describe(cause) | {"first": row_of[id(cause.first)]} for cause in causes]
     index = _pack(
         {
             "statuses": STATUSES,
-            "causes": [_describe(cause, report) for cause in causes],
+            "kinds": KINDS,
+            "causes": described,
+            "defects": _gaps.defects(report),
+            "cells": _gaps.cells(report),
             "id": [r.id for r in results],
             "case": _column(_case(r) for r in results)["codes"],
             "cause": [cause_of.get(id(r), -1) for r in results],
@@ -45,6 +53,8 @@ def payload(report: Report, causes: list[Cause], room: int) -> Payload:
                 "status": _column(map(status, results)),
                 "subject": _column(map(subject, results)),
                 "place": _column((r.backend, r.target, r.hardware) for r in results),
+                "names": _column(_gaps.names(report)),
+                "route": _column(map(label, results)),
                 "suite": _column(r.suite for r in results),
                 "dtype": _column(r.dtype for r in results),
                 "diagnosis": _column(r.diagnosis or "" for r in results),
@@ -57,18 +67,13 @@ def payload(report: Report, causes: list[Cause], room: int) -> Payload:
         }
     )
     room -= len(index)
-    row_of = {id(result): row for row, result in enumerate(results)}
     details = []
     for start in range(0, len(failures), _CHUNK):
-        chunk = _pack({row_of[id(r)]: [r.evidence, r.script] for r in failures[start : start + _CHUNK]})
+        some = failures[start : start + _CHUNK]
+        chunk = _pack({row_of[id(r)]: [r.evidence, r.script, bug_of.get(id(r), "")] for r in some})
         details.append(chunk if len(chunk) <= room else "")
         room -= len(details[-1])
     return Payload(index, details)
-
-
-def web_link(address: object) -> str:
-    """`address` if it is safe to link to, else nothing."""
-    return address if isinstance(address, str) and address.startswith(("https://", "http://")) else ""
 
 
 def _by_priority(causes: list[Cause]) -> list[Result]:
@@ -80,25 +85,21 @@ def _by_priority(causes: list[Cause]) -> list[Result]:
         (0 if rank == 0 else 1 if result.known is None else 2 if rank < _EXAMPLES else 3, result)
         for cause in causes
         for rank, result in enumerate(cause.results)
-        if result.evidence or result.script
+        if result.evidence or result.script or rank == 0
     ]
     return [result for _, result in sorted(ranked, key=lambda item: (item[0], item[1].case, item[1].dtype))]
 
 
-def _describe(cause: Cause, report: Report) -> dict[str, Any]:
-    entry = report.known_defects.get(cause.first.known or "", {})
-    return {
-        "title": cause.title,
-        "known": cause.first.known,
-        "summary": entry.get("summary", ""),
-        "upstream": web_link(entry.get("upstream")),
-    }
+def _describe(cause: Cause) -> dict[str, Any]:
+    return {"title": cause.title, "known": cause.first.known, "repeats": cause.repeats}
 
 
 def _case(result: Result) -> Hashable:
     """Equal for the same check on different targets."""
     case = result.case or (subject(result), to_json(result.attrs))
-    return result.suite, result.check, case, result.dtype, result.variant
+    # A case's check on the baseline is in one suite, and on the other targets in another.
+    of_catalog = result.suite in ("gradients", "device_parity") and result.check in ("", result.suite)
+    return of_catalog or (result.suite, result.check), case, result.dtype, result.variant
 
 
 def _shortened(text: str) -> str:

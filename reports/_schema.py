@@ -24,6 +24,18 @@ class Target(Struct):
     routes: tuple[Route, ...] = ()
 
 
+class Where(Struct):
+    ops: tuple[str, ...]
+    targets: tuple[str, ...]
+
+
+class ListedDefect(Struct):
+    summary: str = ""
+    kind: str = ""
+    versions: str = ""
+    where: tuple[Where, ...] = ()
+
+
 class Backend(Struct):
     unavailable: str | None = None
     cure: str | None = None
@@ -32,6 +44,8 @@ class Backend(Struct):
     versions: dict[str, Any] = {}
     operators: tuple[str, ...] = ()
     targets: tuple[Target, ...] = ()
+    names: dict[str, str] = {}
+    defects: dict[str, ListedDefect] = {}
 
 
 class Gpu(Struct):
@@ -62,6 +76,7 @@ class Environment(Struct):
     shard: tuple[_Shard, _Shard] | None = None
     selection: dict[str, Any] = {}
     operators: int = 0
+    models: tuple[str, ...] = ()
     gpus: tuple[Gpu, ...] = ()
     backends: dict[str, Backend] = {}
     coverage: Coverage | UnsetType = UNSET
@@ -91,16 +106,29 @@ class Evidence(Struct):
     layers: tuple[Layer, ...] = ()
 
 
+class Measured(Struct):
+    tensor: str
+    diagnosis: str
+    error: float = 0.0
+    relative: float = 0.0
+    share: float = 0.0
+    scale: float = 0.0
+    elements: int = 0
+    inputs: dict[str, tuple[float, float]] = {}
+
+
 class Row(Struct):
     outcome: Literal[OUTCOMES]  # type: ignore[valid-type]
     seconds: _Seconds = 0
     evidence: Evidence | None = None
+    mismatches: tuple[Measured, ...] = ()
 
 
 class KnownDefect(Struct):
     backend: str = ""
     summary: str = ""
     upstream: str | None = None
+    kind: str = ""
 
 
 class Head(Struct):

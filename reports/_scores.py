@@ -1,10 +1,10 @@
 """Results counted by backend and suite, and the verdict."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from dlconform._model.result import FAILING, SUITES, Report, Result
+from dlconform._model.result import FAILING, KINDS, SUITES, Report, Result
 
 from ._words import count
 
@@ -66,6 +66,8 @@ class Row:
     overall: Tally
     operators: int
     """How many operators have a checked result."""
+    defects: str
+    """The known defects that it met, by kind."""
 
 
 @dataclass
@@ -88,6 +90,7 @@ def scoreboard(report: Report) -> Scoreboard:
             {suite: Tally.of(result for result in results if result.suite == suite) for suite in suites},
             Tally.of(results),
             len({op for r in results if r.outcome not in ("unsupported", "void") for op in r.ops}),
+            defects_by_kind(report, Report({}, results).defects_met),
         )
         for backend, results in sorted(by_backend.items())
     ]
@@ -106,6 +109,20 @@ def verdict(report: Report, overall: Tally) -> tuple[str, str]:
     return word, ", ".join(parts)
 
 
+def defects_by_kind(report: Report, ids: Collection[str]) -> str:
+    """Such as "3 known defects (2 silently wrong, 1 loses precision)"."""
+    kinds = Counter(report.known_defects.get(name, {}).get("kind") for name in ids)
+    parts = [f"{kinds[kind]:,} {words}" for kind, words in KINDS.items() if kinds[kind]]
+    if parts and (others := len(ids) - sum(kinds[kind] for kind in KINDS)):
+        parts.append(f"{others:,} of no stated kind")
+    return count(len(ids), "known defect") + (f" ({', '.join(parts)})" if parts else "")
+
+
+def fixed_defects(report: Report) -> list[str]:
+    """A part of a run may simply lack the case that shows a defect."""
+    return report.fixed if not report.partial and (report.environment.get("shard") or [1, 1])[1] == 1 else []
+
+
 def notices(report: Report) -> list[tuple[str, str]]:
     """What a reader must know besides the results, as (kind, text), the gravest last."""
     found = []
@@ -113,9 +130,8 @@ def notices(report: Report) -> list[tuple[str, str]]:
         if backend.get("unavailable"):
             cure = f"\nCure: {backend['cure']}" if backend.get("cure") else ""
             found.append(("Unavailable", f"{name}: {backend['unavailable']}{cure}"))
-    # A part of a run may simply lack the case that shows a defect.
-    if not report.partial and (report.environment.get("shard") or [1, 1])[1] == 1 and (fixed := report.fixed):
-        found.append(("Fixed", f"{count(len(fixed), 'known defect')} now fixed for these cases: {', '.join(fixed)}"))
+    if fixed := fixed_defects(report):
+        found.append(("Fixed", f"{defects_by_kind(report, fixed)} now fixed for these cases: {', '.join(fixed)}"))
     found += [("Warning", text) for text in report.warnings]
     found += [("Error", text) for text in report.errors]
     if report.partial:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dlconform._model.result import Report
 
-from ._causes import Cause, causes
-from ._scores import Scoreboard, Tally, notices, scoreboard, verdict
+from ._causes import Cause, bug_path, causes
+from ._scores import Scoreboard, Tally, defects_by_kind, notices, scoreboard, verdict
 from ._words import count, headline, printable
 
 MOST_CAUSES = 10
@@ -19,13 +19,13 @@ def summary(report: Report, index: Path) -> str:
     new = [cause for cause in found if cause.first.known is None]
     blocks = [_table(board)] if board.rows else []
     if new:
-        blocks.append(f"{count(board.overall.new, 'new failure')}, {count(len(new), 'likely cause')}:")
+        blocks.append(f"{count(board.overall.new, 'new failure')}, {count(len(new), 'cause')}:")
         blocks += [_describe(cause, index.parent) for cause in new[:MOST_CAUSES]]
         if len(new) > MOST_CAUSES:
             blocks.append(f"  The report has {count(len(new) - MOST_CAUSES, 'more cause')}.")
     lines = [f"{kind}: {text}".replace("\n", "\n  ") for kind, text in notices(report)]
-    if known := len(found) - len(new):
-        lines.insert(0, f"Known: {count(known, 'known defect')}, in {count(board.overall.counts['known'], 'result')}")
+    if met := report.defects_met:
+        lines.insert(0, f"Known: {defects_by_kind(report, met)}, in {count(board.overall.counts['known'], 'result')}")
     word, figures = verdict(report, board.overall)
     blocks += ["\n".join(lines), f"{word.upper()}: {figures}\nReport: {index}"]
     return printable("\n\n".join(filter(None, blocks)))
@@ -50,8 +50,13 @@ def _cell(tally: Tally) -> str:
 def _describe(cause: Cause, folder: Path) -> str:
     first = cause.first
     lines = [first.id, headline(first.message)]
+    if cause.repeats:
+        lines.append(f"Also fails: {cause.repeats}")
+    if resembles := first.notes.get("resembles"):
+        lines.append(f"Resembles {headline(resembles)}")
     if first.script:
         lines.append(f"Reproduce: python {shlex.quote(str(folder / first.script_path))}")
     if first.rerun:
         lines.append(f"Rerun: {first.rerun}")
+    lines.append(f"Bug report: {folder / bug_path(first)}")
     return "\n    ".join([f"  {cause.title} ({count(len(cause.results), 'result')})", *filter(None, lines)])

@@ -28,11 +28,28 @@ def headline(text: str, width: int = 240) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
+def web_link(address: object) -> str:
+    """`address` if it is safe to link to, else nothing."""
+    return address if isinstance(address, str) and address.startswith(("https://", "http://")) else ""
+
+
 def printable(text: str) -> str:
     """With escapes in place of what would steer a terminal or cannot be encoded."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+class _Markdown(str):
+    """Needs no more escaping."""
+
+
+def fenced(text: str, language: str) -> str:
+    """A block of code, which no line of `text` can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return _Markdown(f"{fence}{language}\n{printable(text).rstrip()}\n{fence}")
+
+
 def markdown(value: object) -> str:
     """One line of Markdown that shows as `value`."""
+    if isinstance(value, _Markdown):
+        return value
     return re.sub(r"[\\`*_\[\]<>|&~#!$@]", r"\\\g<0>", " ".join(printable(str(value)).split()))

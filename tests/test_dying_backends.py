@@ -133,4 +133,4 @@ def test_a_backend_that_always_dies_is_given_up_on(tmp_path, fault, most_starts)
     assert len((tmp_path / "starts").read_text()) <= most_starts
     assert Counter(result["outcome"] for result in checked(outcome)) == {"crash": len(RULES)}
     assert "given up on" in checked(outcome)[-1]["message"] or "given up on" in outcome.output
-    assert "1 likely cause" in outcome.output
+    assert "1 cause" in outcome.output

@@ -74,7 +74,8 @@ def test_filters_narrow_the_matrix_and_live_in_the_address(page, sample):
     expect(rows).to_have_text(["Conv"])
     expect(page.get_by_label("only new")).to_be_checked()
     visit(page, sample, "#view=matrix&differences=1")
-    expect(rows).to_have_text(["Relu"])
+    expect(rows).to_have_text(["mlp", "Relu"])
+    visit(page, sample, "#view=matrix&differences=1&subject=Relu")
     expect(page.locator("#matrix td a")).to_have_text(["✓ 1", "✓ 1", "✕ 1"])
 
 
@@ -82,10 +83,10 @@ def test_the_keyboard_leads_from_the_search_to_a_failure(page, sample):
     visit(page, sample, "#view=matrix&subject=Relu")
     page.keyboard.press("/")
     expect(page.get_by_label("Search", exact=True)).to_be_focused()
-    for key in ["Tab"] * 7 + ["ArrowRight", "ArrowRight", "Enter"]:
+    for key in ["Tab"] * 8 + ["ArrowRight", "ArrowRight", "Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#results [role=status]")).to_have_text("1 result")
-    for key in ["Tab"] * 10 + ["Enter"]:
+    for key in ["Tab"] * 11 + ["Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#result h1")).to_have_text("✕ zero-gradient")
     expect(page.locator("#result .verdict")).to_contain_text("Example GPU B")
@@ -115,7 +116,7 @@ def test_a_failures_page_shows_its_evidence_and_its_script(page, sample):
 def test_the_tables_of_semantics_and_the_environment(page, sample):
     visit(page, sample, "#view=semantics")
     expect(page.locator("#routes td")).to_contain_text(["load_state_dict", "one replica"])
-    expect(page.locator(".observations td")).to_have_text(["0 at x = 0"])
+    expect(page.locator(".observations td div")).to_have_text(["0 at x = 0"])
     page.get_by_role("link", name="Environment").click()
     for fact in ("Example CPU", "Example GPU A (16 GiB)", "580.1", "CUDA 13.0", "cuDNN 9.1"):
         expect(page.locator("#environment").get_by_text(fact)).to_be_visible()
@@ -142,7 +143,7 @@ def test_foreign_text_stays_text(browser, tmp_path):
 
     def plant(value, key=""):
         if isinstance(value, dict):
-            return {name: plant(item, name) for name, item in value.items()}
+            return {markup * (key == "known_defects") + name: plant(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [plant(item, key) for item in value]
         return markup + value if isinstance(value, str) and key != "outcome" else value
@@ -160,10 +161,16 @@ def test_foreign_text_stays_text(browser, tmp_path):
         for view in ("matrix", "results", "semantics", "environment", "overview"):
             visit(page, index, f"#view={view}")
             check(f"#{view}")
-        for link in page.locator(".causes a[href*='id=']").evaluate_all("links => links.map(link => link.hash)"):
+        for link in page.locator(".causes a[href*='view=result&']").evaluate_all(
+            "links => links.map(link => link.hash)"
+        ):
             page.goto("about:blank")
             visit(page, index, link)
             check("#result dl")
+        for view, link in (("cause", "a[href*='view=cause']"), ("defect", "a[href*='view=defect']")):
+            visit(page, index)
+            page.locator(link).first.click()
+            check(f"#{view}")
         page.goto((tmp_path / "diff.html").as_uri())
         check("main")
 
@@ -187,6 +194,221 @@ def test_an_empty_report_and_a_stale_address_are_explained(page, tmp_path):
     expect(page.get_by_text("This report has no result gone")).to_be_visible()
 
 
+GPUS = ("NVIDIA H100 80GB HBM3", "NVIDIA A100-SXM4-40GB")
+MODES = ("eager", "inductor", "channels-last", "autocast", "tf32", "scalar", "no-onednn", "lazy")
+
+
+def on_gpu(gpu, driver="580", failing=()):
+    """A run of 60 operators on 8 targets."""
+    targets = [{"name": f"torch/cuda:0/{mode}", "hardware": gpu} for mode in MODES]
+    results = [
+        result(f"Op{n:02}", "fail" if n in failing else "pass", target["name"], hardware=gpu)
+        for n in range(60)
+        for target in targets
+    ]
+    backends = {"torch": {"version": "2.13", "targets": targets}}
+    return report(*results, environment={"gpus": [{"name": gpu}], "driver": driver, "backends": backends})
+
+
+def merged(folder, *runs):
+    parts = [write(run, folder / str(number)).parent for number, run in enumerate(runs)]
+    command("merge", *parts, "--report-dir", folder / "all")
+    return folder / "all" / "index.html"
+
+
+@pytest.fixture(scope="module")
+def two_gpus(tmp_path_factory):
+    return merged(tmp_path_factory.mktemp("gpus"), *map(on_gpu, GPUS))
+
+
+def is_uncovered(locator):
+    """Whether all four corners of an element are on the screen, with nothing on top."""
+    return locator.evaluate("""element => {
+        const { left, right, top, bottom } = element.getBoundingClientRect();
+        return [left + 3, right - 3].every(x => [top + 3, bottom - 3].every(y =>
+            element.contains(document.elementFromPoint(x, y))));
+    }""")
+
+
+def test_back_undoes_one_filter_and_each_view_has_its_title(page, sample):
+    visit(page, sample)
+    titles = [page.title()]
+    page.get_by_role("link", name="Results", exact=True).click()
+    page.get_by_label("suite", exact=True).select_option("gradients")
+    page.get_by_label("Search", exact=True).press_sequentially("conv")
+    page.get_by_label("status", exact=True).select_option("pass")
+    for label, count in (("status", "2 results"), ("Search", "8 results")):
+        titles.append(page.title())
+        page.go_back()
+        expect(page.get_by_label(label, exact=True)).to_have_value("")
+        expect(page.locator("#results [role=status]")).to_have_text(count)
+    expect(page.get_by_label("suite", exact=True)).to_have_value("gradients")
+    page.locator("#results tr a").first.click()
+    expect(page.locator("#result h1")).to_be_visible()
+    assert len({*titles, page.title()}) == 4
+
+
+def test_back_returns_to_the_place_in_a_list_and_in_the_matrix(page, two_gpus):
+    page.set_viewport_size({"width": 700, "height": 600})
+    visit(page, two_gpus, "#view=results")
+    page.get_by_text("Show more").click()
+    for view, link in (
+        ("result", page.locator("#results tr a").nth(160)),
+        ("results", page.locator("#matrix td a").last),
+    ):
+        link.scroll_into_view_if_needed()
+        before = link.bounding_box()
+        link.click()
+        expect(page.locator(f"#{view}")).to_be_visible()
+        page.go_back()
+        expect(link).to_be_focused()
+        assert link.bounding_box() == pytest.approx(before, abs=2)
+        page.get_by_role("link", name="Matrix").click()
+
+
+@pytest.mark.parametrize("size", [(844, 390), (390, 844), (700, 600)])
+def test_the_matrixs_headers_hide_no_cell_and_name_their_own_columns(page, two_gpus, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    visit(page, two_gpus, "#view=matrix")
+    assert is_uncovered(page.locator("#matrix tbody tr").nth(2).locator("a").first)
+    page.locator("#matrix td a").first.focus()
+    for key in ["ArrowDown"] * 30 + ["ArrowRight"] * 15:
+        page.keyboard.press(key)
+    assert is_uncovered(page.locator(":focus")) and is_uncovered(page.locator("#matrix .corner"))
+    name = page.locator("#matrix [scope=colgroup] span").last
+    expect(name).to_have_text(f"torch on {GPUS[0]}")
+    expect(name).to_be_in_viewport(ratio=0.4)
+    for key in ["ArrowUp"] * 25 + ["ArrowLeft"] * 14:
+        page.keyboard.press(key)
+    assert is_uncovered(page.locator(":focus"))
+
+
+def test_a_phone_gets_whole_words_and_no_wide_page(page, sample):
+    page.set_viewport_size({"width": 390, "height": 844})
+    for view, narrowest in (("overview", ".causes td:nth-child(2)"), ("semantics", ".observations td")):
+        visit(page, sample, f"#view={view}")
+        expect(page.locator(narrowest).first).to_be_visible()
+        assert page.locator(narrowest).first.bounding_box()["width"] > 180
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_diff_of_two_gpus_names_what_changed_and_loses_no_row(page, tmp_path, two_gpus):
+    new = merged(tmp_path, on_gpu(GPUS[0]), on_gpu(GPUS[1], "590", failing=range(60)))
+    write(on_gpu(GPUS[1]), tmp_path / "one")
+    assert command("diff", two_gpus.parent, new.parent, "--report-dir", new.parent) == 1
+    page.goto(new.with_name("diff.html").as_uri())
+    expect(page.locator(".notice")).to_have_text([f"driver on {GPUS[1]}: 580 -> 590"])
+    expect(page.locator("h2").first).to_have_text("The regressions have 1 cause")
+    page.locator(".causes a").click()
+    expect(page.locator("#result .verdict")).to_contain_text(GPUS[1])
+
+    command("diff", two_gpus.parent, tmp_path / "one", "--report-dir", tmp_path / "lost")
+    page.goto((tmp_path / "lost/diff.html").as_uri())
+    page.locator(".change summary").first.click()
+    page.get_by_text("the full list").first.click()
+    assert page.inner_text("body").count("Lost coverage\t") == 60 * len(MODES)
+
+
+def test_an_incomplete_run_and_a_crash_say_so(page, tmp_path, sample):
+    visit(page, write(report(result(), partial="interrupted: 9 checks have no result"), tmp_path))
+    expect(page.locator("#overview h1")).to_have_text("◐ Incomplete")
+    expect(page.get_by_text("9 checks have no result")).to_be_visible()
+    visit(page, sample, "#view=results&status=crash")
+    page.locator("#results tr a").click()
+    expect(page.locator("#result h1")).to_have_text("‼ crash")
+    expect(page.locator("#result .message").first).to_contain_text("SIGSEGV")
+
+
+@pytest.fixture(scope="module")
+def gaps(tmp_path_factory):
+    eager, inductor, ddp = (f"torch/cpu/{mode}" for mode in ("eager", "inductor", "ddp"))
+    routes = [{"name": name, "reach": "one replica"} for name in ("copy_", "load")]
+    where = [{"ops": ["averagepool"], "targets": ["*/inductor"]}]
+    torch = {
+        "version": "2.13",
+        "operators": ["AveragePool", "Sin", "Relu"],
+        "names": {"AveragePool": "avg_pool2d", "inductor": "torch.compile"},
+        "targets": [{"name": eager, "routes": routes}, {"name": inductor}, {"name": ddp, "models_only": True}],
+        "defects": {"overhang": {"summary": "The last window is divided wrongly.", "kind": "wrong", "where": where}},
+    }
+    write_failure = result("Net", "fail", suite="weight_sync", variant="copy_", known="stale")
+    write_failure.ops = ["Relu"]
+    results = [
+        *(result("AveragePool", size=size) for size in range(8)),
+        result("AveragePool", target=inductor),
+        result("Relu", notes={"kink": "0 at x = 0"}),
+        result("Erf", "unsupported"),
+        result("Sin", "fail", notes={"batch-only": "passes alone"}),
+        result("Sin", "fail", inductor, suite="device_parity", blamed=eager),
+        write_failure,
+        result("Net", target=ddp),
+    ]
+    results[-1].ops = ["Relu"]
+    known = {"stale": {"backend": "torch", "summary": "A copy is cached.", "kind": "wrong"}}
+    environment = {"backends": {"torch": torch}, "models": ["Net"]}
+    return write(report(*results, environment=environment, known_defects=known), tmp_path_factory.mktemp("gaps"))
+
+
+def test_a_cell_says_what_it_rests_on_and_what_was_not_checked(page, gaps):
+    visit(page, gaps, "#view=matrix")
+    rows = {"AveragePool": ["∅", "✓ 8", "✓ 1 ?"], "Erf": ["∅", "∅ 1", "∅"], "Relu": ["∅", "✓ 1", "·"]}
+    for name, cells in rows.items():
+        expect(page.locator("#matrix tr", has_text=name).locator("a")).to_have_text(cells)
+    for label, reason in {
+        "Erf on torch/cpu/inductor": "unsupported: the framework has no Erf",
+        "Relu on torch/cpu/ddp": "unsupported: it runs only models",
+        "Relu on torch/cpu/inductor": "not in this run's profile or selection",
+        "AveragePool on torch/cpu/inductor": "The last window is divided wrongly.",
+    }.items():
+        visit(page, gaps, "#view=matrix")
+        page.get_by_label(label).click()
+        expect(page.locator("#results .notice")).to_contain_text(reason)
+    page.get_by_role("link", name="overhang").click()
+    expect(page.locator("#defect")).to_contain_text("silently wrong")
+    expect(page.locator("#defect")).to_contain_text("This run did not exercise it.")
+
+
+def test_a_target_that_blames_its_baseline_is_shown_as_right(page, gaps):
+    visit(page, gaps, "#view=matrix&subject=Sin")
+    expect(page.locator("#matrix td a")).to_have_text(["✕ 2", "✓ 1"])
+    page.locator("#matrix td a").first.click()
+    page.get_by_role("link", name="device_parity/").click()
+    expect(page.locator("#result .verdict")).to_contain_text("Sin on torch/cpu/eager")
+    page.locator("#result .counts a", has_text="✕ torch/cpu/eager").click()
+    expect(page.locator("#result .counts a")).to_have_text(["✓ torch/cpu/inductor"])
+    expect(page.locator("#result .verdict .tag")).to_have_text("batch-only")
+
+
+def test_the_overview_has_totals_and_leads_to_a_bug_report(page, gaps):
+    visit(page, gaps)
+    expect(page.locator("#scoreboard .total .count")).to_have_text(["✕ 2", "▲ 1", "✓ 11", "∅ 1"])
+    expect(page.locator("#scoreboard .defects")).to_have_text("1 known defect (1 silently wrong)")
+    expect(page.locator("#overview h2").first).to_have_text("2 new failures, 1 cause")
+    page.get_by_role("link", name="Bug report").click()
+    (file,) = (gaps.parent / "bugs").iterdir()
+    expect(page.locator("#cause .bug")).to_have_text(file.read_text())
+
+
+def test_routes_show_outcomes_and_kinks_name_their_case(page, gaps):
+    visit(page, gaps, "#view=semantics")
+    expect(page.locator("#routes .outcome")).to_have_text(["torch/cpu/eager ▲ 1", "torch/cpu/eager not checked"])
+    expect(page.locator(".observations a")).to_have_text(["Relu(x=3)"])
+    page.locator("#routes .count").click()
+    expect(page.locator("#results tr code")).to_have_text(["weight_sync/Net(x=3)/float32@torch/cpu/eager"])
+
+
+def test_the_search_knows_the_frameworks_names_and_the_defects_sentences(page, gaps):
+    for words, count in (
+        ("avg_pool2d torch.compile", "1 result"),
+        ("torch.compile", "2 results"),
+        ("cached", "1 result"),
+    ):
+        visit(page, gaps, f"#view=results&q={words}")
+        expect(page.locator("#results [role=status]")).to_have_text(count)
+    page.get_by_label("Search", exact=True).fill("last window")
+    expect(page.get_by_role("link", name="overhang")).to_be_visible()
+
+
 def test_a_script_that_does_not_fit_is_linked(page, tmp_path, monkeypatch):
     monkeypatch.setattr(_pages, "PAGE_BYTES", 0)
     failure = result(outcome="fail")
@@ -197,7 +419,7 @@ def test_a_script_that_does_not_fit_is_linked(page, tmp_path, monkeypatch):
 
 def test_100_000_results_are_small_and_usable(browser, page, tmp_path):
     index = tmp_path / "index.html"
-    index.write_text(_pages.report_page(BENCHMARK["large_report"](100_000)), "utf-8")
+    index.write_text(_pages.report_files(BENCHMARK["large_report"](100_000))[1], "utf-8")
     assert index.stat().st_size < 10_000_000
     # Ten times the aim, since other tests share the machine. The benchmark measures it.
     assert BENCHMARK["seconds_to_usable"](browser, index) < 20

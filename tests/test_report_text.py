@@ -55,24 +55,37 @@ def test_notices_appear_once_and_set_the_verdict():
     assert "Error: nothing was checked\n\nFAILED" in text_of(errors=["nothing was checked"])
 
 
-def test_failures_are_grouped_by_cause():
-    text = text_of(
-        *(result("MaxPool", "fail", size=size) for size in range(30)),
-        result("Conv", "fail"),
-        *(result(f"Op{n}", "fail", "torch/cuda:0/eager", diagnosis="zero-gradient") for n in range(20)),
-        *(result(f"Op{n}", "fail", diagnosis="raised", message=f"no kernel for {n}x{n}") for n in range(2)),
-        result("Op2", "fail", diagnosis="raised", message="out of memory"),
-    )
-    assert "54 new failures, 5 likely causes" in text
-    assert "wrong-value in MaxPool on torch/cpu/eager (30 results)" in text
-    assert "zero-gradient in Op0, Op1, Op10 and 17 more on torch/cuda:0/eager (20 results)" in text
-    assert "raised in Op0, Op1 on torch/cpu/eager (2 results)" in text
+def test_known_defects_are_counted_by_kind_and_marks_are_shown(tmp_path):
+    kinds = {"a": {"kind": "wrong"}, "b": {"kind": "precision"}, "c": {"kind": "wrong"}, "d": {}}
+    results = [result(outcome="fail", size=name, known=name) for name in kinds]
+    results.append(result("Sin", "fail", notes={"flaky": "passes alone", "resembles": "a, but is larger"}))
+    write(report(*results, known_defects=kinds), tmp_path)
+    for text in (text_of(*results, known_defects=kinds), (tmp_path / "summary.md").read_text()):
+        assert "4 known defects (2 silently wrong, 1 loses precision, 1 of no stated kind)" in text
+        assert "1 new failure, 1 cause" in text
+        assert "in Sin on torch/cpu/eager, flaky" in text and "Resembles a, but is larger" in text
+
+
+def test_a_cause_has_its_command_and_a_bug_report_with_its_own_runs_versions(tmp_path):
+    def run(gpu, version):
+        backend = {"versions": {"torch": version}, "targets": [{"name": "torch/cuda:0/eager", "hardware": gpu}]}
+        return {"driver": f"driver of {gpu}", "backends": {"torch": backend}}
+
+    script = "print('```')\nassert 1 < 0\n"
+    failure = result("Sin", "fail", "torch/cuda:0/eager", hardware="B", rerun="dlconform run --op '*'", script=script)
+    write(report(failure, environment={"runs": [run("A", "2.1"), run("B", "2.2")]}), tmp_path)
+    assert "\n```sh\ndlconform run --op '*'\n```\n" in (tmp_path / "summary.md").read_text()
+    (bug,) = (path.read_text() for path in (tmp_path / "bugs").iterdir())
+    for part in ("# wrong-value in Sin", f"````python\n{script}````", "- torch: 2.2\n- GPU: B\n- Driver: driver of B"):
+        assert part in bug
+    write(report(result()), tmp_path)
+    assert not (tmp_path / "bugs").exists()
 
 
 def test_the_summary_is_bounded():
     text = text_of(*(result(f"Op{n}", "fail", f"torch/cpu/{n}", message="long " * 999) for n in range(200)))
     assert "190 more causes" in text
-    assert len(text) < 6000
+    assert len(text) < 7000
 
 
 def test_foreign_text_cannot_steer_the_terminal():
@@ -86,5 +99,5 @@ def test_markdown_has_the_scores_and_keeps_foreign_text_as_text(tmp_path):
     text = (tmp_path / "summary.md").read_text()
     assert text.startswith("## dlconform: Failed\n")
     assert "\n| torch | gradients | 99.9% | 100% | 0 | 0 | 1 | 0 | 1,999 | 0 | 0 |\n" in text
-    assert r"| a\|b \<img src=x\> \[c\](javascript:d) \`e\` |" in text
+    assert r"a\|b \<img src=x\> \[c\](javascript:d) \`e\`" in text
     assert "one \\# two" in text

@@ -23,6 +23,7 @@ def facts_of(mismatch: Mismatch) -> dict[str, Any]:
         facts |= {
             name: float(f"{value:.4g}") for name, value in numbers.items() if value is not None and math.isfinite(value)
         }
+        facts["elements"] = mismatch.deviation.total
         facts["inputs"] = {name: list(ends) for name, ends in mismatch.inputs.items() if math.isfinite(sum(ends))}
     return facts
 

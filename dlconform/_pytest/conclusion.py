@@ -14,7 +14,7 @@ from dlconform._backends.discovery import Discovery
 from dlconform._known.entry import KnownDefect
 from dlconform._model.paths import anonymous
 from dlconform._model.result import XFAIL, Report, Result
-from dlconform._model.target import names_target
+from dlconform._model.target import Capability, names_target
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.coverage import best_case
 from dlconform._pytest.defects import XFAIL_LISTING, add_known_defects, listing
@@ -76,6 +76,7 @@ def _environment(selection: Selection, gpus: Sequence[machine.Gpu], started: flo
         "shard": options.shard and list(options.shard),
         "selection": options.filters,
         "operators": sum(subject.kind == "operator" for subject in SUBJECTS.values()),
+        "models": [name for name, subject in SUBJECTS.items() if subject.kind == "model"],
         "gpus": [{"name": gpu.name, "memory": gpu.memory} for gpu in gpus],
         "driver": machine.driver_version(),
         "backends": {backend.name: _describe(backend) for backend in selection.backends},
@@ -90,6 +91,7 @@ def _describe(backend: Discovery) -> dict[str, Any]:
             "name": backend.target_name(target),
             "hardware": target.hardware,
             "dtypes": list(target.dtypes),
+            "models_only": Capability.OPERATORS not in target.capabilities,
             "routes": [{**dataclasses.asdict(route), "reach": route.reach.value} for route in target.routes],
         }
         for target in backend.targets

@@ -20,6 +20,7 @@ def add_known_defects(
     """`covered` holds the known defects under which a check of this run could have failed."""
     seen, passed = report.defects_met, {result.id for result in report.results if result.outcome == "pass"}
     for defect in defects:
+        _list_under_its_backend(report, defect)
         witnessed = not passed.isdisjoint(defect.witnesses)
         if (
             defect.id in seen
@@ -35,6 +36,18 @@ def add_known_defects(
             f"{len(retried)} check(s) failed, and then passed in a fresh process: an earlier failure had "
             f"poisoned theirs. The first is {first.id}, which {first.notes['retried']}"
         )
+
+
+def _list_under_its_backend(report: Report, defect: KnownDefect) -> None:
+    """Met or not, so that the page can say where a pass did not try it."""
+    backend = report.environment["backends"].get(defect.backend, {})
+    if defect.affects(backend.get("version", "")) and "version" in backend:
+        top = defect.condition
+        where = dict.fromkeys((each.ops or top.ops, each.targets or top.targets) for each in defect.when)
+        backend.setdefault("defects", {})[defect.id] = {
+            **{key: getattr(defect, key) for key in ("summary", "upstream", "kind", "versions")},
+            "where": [{"ops": list(ops), "targets": list(targets)} for ops, targets in where],
+        }
 
 
 def _had_its_chance(defect: KnownDefect, options: Options) -> bool:

@@ -116,7 +116,10 @@ class ScriptWriter:
                 kept = candidate, found
             return found is not None
 
-        domains = {name: spec.domain for name, spec in failure.case.blueprint.leaves.items()}
+        # A weight's domain only sets the scale of its first values.
+        domains = {
+            name: spec.domain for name, spec in failure.case.blueprint.leaves.items() if name not in start.params
+        }
         with contextlib.suppress(Died):  # each further death would cost a process, or a time-out
             shrink(start, fails, domains, _PROBES[target.spec.cost], passes)
         return kept

@@ -3,7 +3,7 @@
 
 const NEW = new Set(["crash", "timeout", "fail"]);
 const FAILING = new Set([...NEW, "known"]);
-const FILTERS = ["q", "backend", "suite", "dtype", "failures", "differences", "new"];
+const FILTERS = ["q", "backend", "suite", "dtype", "status", "failures", "differences", "new"];
 let data;
 
 async function unpack(id) {
@@ -11,6 +11,23 @@ async function unpack(id) {
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function load() {
+  data = await unpack("index");
+  data.cells = new Map(data.cells.map(([subject, target, ...about]) => [`${subject}\n${target}`, about]));
+  // A blamed baseline gets a column even if the run did not select it.
+  const places = data.columns.place.values;
+  data.blamedPlaces = data.columns.blamed.values.map((name) => {
+    const found = places.findIndex(([, target]) => target === name);
+    return name && found < 0 ? places.push([name.split("/")[0], name, ""]) - 1 : found;
+  });
+}
+
+// A failure's evidence, its script and, for a cause's example, the bug report. Empty if they did not fit in the page.
+async function detailsOf(row) {
+  const chunk = `details-${data.chunk[row]}`;
+  return document.getElementById(chunk) ? (await unpack(chunk))[row] : [];
 }
 
 function fill(element, attributes, children) {
@@ -28,6 +45,19 @@ const placeName = ([, target, hardware]) => (hardware ? `${target} [${hardware}]
 // A column holds each distinct value once, and for each result (a "row") its value's position.
 const code = (name, row) => data.columns[name].codes[row];
 const field = (name, row) => data.columns[name].values[code(name, row)];
+
+// The targets that a result speaks of, each with its status. One that blames its baseline is itself right.
+function sides(row) {
+  const [own, blamed, status] = [code("place", row), data.blamedPlaces[code("blamed", row)], field("status", row)];
+  return blamed < 0 ? [[own, status]] : [[own, "pass"], [blamed, status]];
+}
+
+const marks = (row) =>
+  field("notes", row).filter(([topic]) => ["flaky", "batch-only"].includes(topic)).map(([topic, text]) =>
+    [" ", html("span", { class: "tag void", title: text }, topic)]);
+const factList = (facts) => html("dl", { class: "card" },
+  facts.filter(Boolean).map(([label, ...value]) => [html("dt", {}, label), html("dd", {}, value)]));
+const searchWords = (state) => (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
 
 function statusTag(status, text = data.statuses[status][0]) {
   return html("span", { class: `tag ${status}` }, `${data.statuses[status][1]} ${text}`);
@@ -49,13 +79,17 @@ function select(state) {
   };
   for (const name of ["suite", "dtype", "subject", "status"]) keep(name, state[name]);
   keep("place", state.backend, (place) => place[0]);
-  keep("place", state.target, placeName);
+  keep("route", state.route, (route) => (route === "every-route" ? state.route : route));
+  if (state.target) {
+    const named = data.columns.place.values.map((place) => placeName(place).toWellFormed() === state.target);
+    rows = rows.filter((row) => sides(row).some(([place]) => named[place]));
+  }
   if (state.cause) rows = rows.filter((row) => data.cause[row] === Number(state.cause));
-  for (const word of (state.q ?? "").toLowerCase().split(/\s+/).filter(Boolean)) {
+  for (const word of searchWords(state)) {
     const has = (text) => String(text).toLowerCase().includes(word);
-    const columns = ["subject", "diagnosis", "message", "place"].map((name) => data.columns[name]);
+    const columns = ["subject", "diagnosis", "message", "place", "names", "notes"].map((name) => data.columns[name]);
     const found = columns.map(({ values, codes }) => [values.map(has), codes]);
-    const causes = data.causes.map((cause) => has(cause.known ?? ""));
+    const causes = data.causes.map((cause) => has([cause.known, data.defects[cause.known]?.summary]));
     rows = rows.filter(
       (row) => found.some(([hits, codes]) => hits[codes[row]]) || causes[data.cause[row]] || has(data.id[row]),
     );
@@ -70,6 +104,7 @@ function differingCases(backend) {
   for (const row of select({ backend })) {
     const status = field("status", row);
     if (status !== "pass" && !FAILING.has(status)) continue;
+    if (field("blamed", row)) differing.add(data.case[row]);
     const verdict = status === "pass" ? -1 : code("diagnosis", row);
     if (!verdicts.has(data.case[row])) verdicts.set(data.case[row], verdict);
     else if (verdicts.get(data.case[row]) !== verdict) differing.add(data.case[row]);
