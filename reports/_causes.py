@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any
 
 from dlconform._model.result import FAILING, Result
 
@@ -21,7 +22,7 @@ VARYING = re.compile(r"0x[0-9a-f]+|(?<![\w/])/[\w./-]+|\d+(?:[, x.]+\d+)*")
 _LOUD = ("crash", "timeout", "fell-back")
 _OF_STATE = ("stale-weights", "replicas-diverged", "tie-broken", "name-dependent", "leak")
 # How many operators must share a sign on one target before it is taken for one fault. The vaguer, the more.
-_FEWEST = {"size": 5, "variant": 5, "dtype": 5, "death": 5, "diagnosis": 8, "side": 24}
+_FEWEST = {"size": 5, "variant": 5, "dtype": 5, "death": 5, "diagnosis": 8, "trace": 24, "side": 24}
 _Group = list[Result]
 
 
@@ -81,7 +82,7 @@ def causes(results: Iterable[Result]) -> list[Cause]:
     """New failures first, then known defects; among each, the largest group first."""
     known: dict[str, _Group] = defaultdict(list)
     passes: dict[tuple[str, str], _Group] = defaultdict(list)
-    new = []
+    new: _Group = []
     for result in results:
         if result.outcome == "pass":
             passes[subject(result), culprit(result)].append(result)
@@ -146,8 +147,10 @@ def _joined_by_error(groups: list[_Group]) -> list[_Group]:
 def _joined_by_signs(groups: list[_Group]) -> list[_Group]:
     """Joins the groups that share the most common sign, and so on. The vaguest sign gets only what is left."""
     sharing: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+    scaled = (facts for group in groups for result in group for facts in result.mismatches[:1] if "scale" in facts)
+    factors = set(map(_size, scaled))
     for number, group in enumerate(groups):
-        for sign in _signs(list(filter(is_operator, group)) or group):
+        for sign in _signs(list(filter(is_operator, group)) or group, factors):
             sharing[sign].add(number)
     left, joined = set(range(len(groups))), []
     while common := [sign for sign, members in sharing.items() if len(members & left) >= _FEWEST[sign[1]]]:
@@ -157,21 +160,28 @@ def _joined_by_signs(groups: list[_Group]) -> list[_Group]:
     return joined + [groups[number] for number in sorted(left)]
 
 
-def _signs(group: _Group) -> Iterator[tuple[str, str, str]]:
-    """What may link these failures with another operator's: a target, a kind of sign and its value."""
+def _signs(group: _Group, factors: set[str]) -> Iterator[tuple[str, str, str]]:
+    """What may link these failures with another operator's: a target, a kind of sign and its value.
+
+    `factors` holds the sizes of the errors that are a constant factor. Other sizes agree only by chance.
+    """
     kinds = Counter(map(_kind, group))
     signs = [("side", "raised" if "raised" in kinds else "wrong")]
-    telling = (kind for kind, count in kinds.items() if kind not in (*VAGUE, "raised") and 3 * count >= len(group))
-    signs += [("death" if kind in _LOUD else "diagnosis", kind) for kind in telling]
-    facts = [result.mismatches[0] for result in group if result.mismatches]
-    sizes = Counter(f"{each['relative']:.3g}" for each in facts if isinstance(each.get("relative"), float))
-    # An error as large as the values themselves says little.
-    signs += [("size", size) for size, count in sizes.items() if 2 * count >= len(group) and size != "1"]
+    telling = {kind: count for kind, count in kinds.items() if kind not in (*VAGUE, "raised")}
+    signs += [("death" if kind in _LOUD else "diagnosis", kind) for kind in telling if 3 * telling[kind] >= len(group)]
+    sizes = Counter(size for result in group for size in map(_size, result.mismatches[:1]) if size in factors)
+    signs += [("size", size) for size, count in sizes.items() if 2 * count >= len(group)]
+    signs += [("trace", each) for each in (*telling, *sizes)]
     if all(result.variant for result in group):
         signs += [("variant", result.variant) for result in group]
     if all(result.dtype != "float32" for result in group):
         signs += [("dtype", result.dtype) for result in group]
     return ((name, *sign) for name in dict.fromkeys(map(culprit, group)) for sign in signs)
+
+
+def _size(facts: dict[str, Any]) -> str:
+    """The relative error. A tensor of one element has it too, though no factor is stated for it."""
+    return f"{facts.get('relative', 0):.3g}"
 
 
 def _examples_first(group: _Group) -> _Group:

@@ -12,8 +12,10 @@ def titles(*results):
     return [cause.title for cause in causes(results)]
 
 
-def failing(op, size=3, relative=0.5, **fields):
-    facts = {"tensor": "d/dx", "diagnosis": "wrong-value", "relative": relative}
+def failing(op, size=3, relative=0.5, scaled=False, **fields):
+    facts = {"tensor": "d/dx", "diagnosis": "wrong-value", "relative": relative} | (
+        {"scale": 1 + relative} if scaled else {}
+    )
     return result(op, "fail", size=size, mismatches=[facts], **fields)
 
 
@@ -26,8 +28,8 @@ def test_unrelated_faults_stay_apart_and_one_operators_diagnoses_join():
 @pytest.mark.parametrize(
     ("count", "fault"),
     [
-        (40, lambda op, n: failing(op, relative=n / 7)),
-        (6, lambda op, n: failing(op, relative=0.01)),
+        (40, lambda op, n: failing(op, relative=max(n, 6) / 7)),
+        (6, lambda op, n: failing(op, relative=0.01, scaled=n > 0)),
         (6, lambda op, n: failing(op, relative=n / 7, variant="strided:inputs")),
         (6, lambda op, n: replace(failing(op, relative=n / 7), dtype="bfloat16")),
         (9, lambda op, n: result(op, "fail", diagnosis="missing-gradient")),
@@ -41,7 +43,7 @@ def test_operators_that_fail_with_the_same_sign_are_one_cause(count, fault):
 
 
 def test_one_wide_fault_does_not_swallow_unrelated_ones():
-    wide = [failing(f"Op{n}", relative=0.01) for n in range(40)]
+    wide = [failing(f"Op{n}", relative=0.01, scaled=True) for n in range(40)]
     errors = [result("Op0", "fail", size=text, diagnosis="raised", error=text) for text in ("no kernel", "no memory")]
     found = causes([*wide, *errors, failing("Sin"), failing("Cos", relative=3.0)])
     assert [len(cause.results) for cause in found] == [40, 1, 1, 1, 1]

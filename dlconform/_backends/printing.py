@@ -185,7 +185,8 @@ def framework_names(printer: Printer | None, table: Table) -> dict[str, str]:
 
 def _referred_to(entry: Callable[..., Any], modules: list[Any]) -> list[str]:
     """The functions of `modules` that an entry's code, or a function beside it that it calls, refers to."""
-    pending, seen, names = [entry], set(), set()
+    pending: list[Any] = [entry]
+    seen, names = set(), set()
     while pending:
         each = pending.pop()
         if isinstance(each, functools.partial):
