@@ -122,7 +122,7 @@ NAMED = {
     "weight_sync/tied_weights:reload/*@*/eager": ("tie-broken", "first bad layer is fc3 .*while fc2, which shares it"),
     "weight_sync/random_sequence:1/*@*/eager": ("stale-weights", r"^after \[save; write [^;]*\],(.|\n)* to 2,"),
     "weight_sync/layer_parameters/*@*/eager": ("crash", "SIGSEGV"),
-    "naming/weight_named_as_its_layer:wfx1/*": ("buffer-not-written", r"d/dfc1_w.* is 1\.999"),
+    "naming/weight_named_as_its_layer:wfx1/*@*/eager": ("buffer-not-written", r"d/dfc1_w.* is 1\.999"),
     "naming/renamed:letter-case/*": ("name-dependent", "fc3 named 'FC'.*d/dfc3_b"),
     "resources/release/*@*/eager": ("leak", r"grows by 2\.\d MiB"),
 }
