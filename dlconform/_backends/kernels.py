@@ -38,6 +38,7 @@ class KernelCache:
     """One build's folder, held until `close`. Raises OSError if it cannot be used."""
 
     def __init__(self, folder: Path) -> None:
+        folder = folder.resolve()  # as the system names a library that was loaded from it
         self.files, self.load_log = folder / "files", folder / "loaded"
         self.failed_calls: _Spans = []
         """When calls ran that did not succeed. What was written then may be half a file."""

@@ -26,6 +26,12 @@ def loaded_files() -> set[str]:
     return paths
 
 
+def lasting(paths: set[str], scratch: str) -> list[str]:
+    """dlconform and the adapter are reached through links in the process's temporary folder."""
+    real = (os.path.realpath(path) if path.startswith(scratch) else path for path in paths)
+    return [path for path in real if not path.startswith(scratch)]
+
+
 def loaded_packages() -> set[str]:
     """The folders of top-level packages. dlconform's holds only links, and is another for each process."""
     tops = [module for name, module in list(sys.modules.items()) if "." not in name and name != "dlconform"]
@@ -35,8 +41,8 @@ def loaded_packages() -> set[str]:
 class LoadLog:
     """Appends each loaded file's stamp to a kernel cache's log. A compiler may be imported only when it is needed."""
 
-    def __init__(self, path: str) -> None:
-        self._path, self._scratch = path, os.getcwd()
+    def __init__(self, path: str, scratch: str) -> None:
+        self._path, self._scratch = path, scratch
         self._seen: set[str] = set()
         self._requests = self._modules = 0
 
@@ -48,8 +54,8 @@ class LoadLog:
         new = loaded_files() - self._seen
         self._seen |= new
         self._modules = len(sys.modules)
-        paths = [os.path.realpath(path) if path.startswith(self._scratch) else path for path in new]
-        outside = [path for path in paths if not path.startswith((os.path.dirname(self._path), self._scratch))]
+        cache = os.path.dirname(self._path)
+        outside = [path for path in lasting(new, self._scratch) if not path.startswith(cache)]
         if outside:
             with contextlib.suppress(OSError), open(self._path, "ab+", buffering=0) as log:
                 log.seek(0)

@@ -14,7 +14,7 @@ from typing import Any
 
 from dlconform._backends import printing, wire
 from dlconform._backends.heap import building_to_last, trim_and_count
-from dlconform._backends.loaded import LoadLog, loaded_files, loaded_packages
+from dlconform._backends.loaded import LoadLog, lasting, loaded_files, loaded_packages
 from dlconform._backends.loading import describe, load_adapter, method_of, well_formed
 from dlconform._model.call import Call, Memory, Run
 from dlconform._model.graph import Array, Graph
@@ -30,6 +30,7 @@ class Server:
     def __init__(self) -> None:
         self.stage = ""
         self.load_log: LoadLog | None = None
+        self._scratch = os.getcwd()
         self._executors: dict[int, Executor] = {}
         self._kept: list[Array] = []
 
@@ -41,10 +42,10 @@ class Server:
         return describe(self._adapter)
 
     def loaded(self) -> list[list[str]]:
-        return [[os.path.realpath(path) for path in loaded_files()], list(loaded_packages())]
+        return [lasting(loaded_files(), self._scratch), list(loaded_packages())]
 
     def log_loads(self, path: str) -> None:
-        self.load_log = LoadLog(path)
+        self.load_log = LoadLog(path, self._scratch)
 
     def open(self, handle: int, graph: Graph, params: dict[str, Array], target: Target) -> None:
         self.stage = "open"
