@@ -96,7 +96,9 @@ def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool
     if wrong[judged].any() and np.count_nonzero(significant) > 1:
         unit = right / rms(right)
         factor = float(np.dot(got, unit) / np.dot(right, unit))
-        if factor and (np.abs(got - factor * right) <= (budget + 2.0**-50 * abs(right)) * max(1, abs(factor))).all():
+        # A factor near 1 can absorb one element that is barely wrong, so it must explain most of the error.
+        room = (budget + 2.0**-50 * abs(right)) * max(1, abs(factor)) * min(1, excess[judged].max() / 2)
+        if factor and (np.abs(got - factor * right) <= room).all():
             cause = Cause("one-factor", f"every element is {told_apart(factor, 1.0)[0]} times what it should be")
             return Mismatch("scaled", scale=factor, causes=(cause,))
     # Within wide budgets, any two sets of similar values match once they are sorted.

@@ -1,0 +1,100 @@
+"""No shipped known defect excuses a gross fault in the cases that it covers."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dlconform import fixtures
+from dlconform._backends.discovery import load_backend
+from dlconform._cases.cases import cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.oracle import OracleReference
+from dlconform._known.entry import Situation
+from dlconform._known.reading import read_defects
+from dlconform._model.call import Run
+from dlconform._model.dtypes import is_float, stored_like
+from dlconform._model.mismatch import Deviation, Mismatch
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS
+
+fixtures.load()
+ENTRIES = {
+    entry.id: entry
+    for name in ("torch", "tensorflow", "jax", "mxnet", "caffe")  # EDDL's cannot be measured without EDDL
+    for entry in read_defects(load_backend(name).known_defects, [name], name)
+}
+OF_MODELS = {
+    name
+    for name, entry in ENTRIES.items()
+    if any(each.checks or each.suites for each in (entry.condition, *entry.when))
+}
+WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "tensorflow-xla-programs-kept"}
+# These read memory that nobody wrote, so in these tensors any value is the defect itself.
+UNWRITTEN = {
+    "torch-multi-margin-empty": {"output"},
+    "torch-lazy-pixel-shuffle": {"output", "d/dx", "d2/dx", "tangent"},
+    "mxnet-gemm-grad-add": {"d/da", "d/db", "d/dc"},
+    "mxnet-where-broadcast-grad-add": {"d/dfilling"},
+}
+
+
+def garbage(right, size):
+    """Unrelated to the right values, and `size` times as large."""
+    peak = np.abs(np.nan_to_num(right, posinf=0, neginf=0)).max(initial=0) or 1
+    return size * peak * (np.cos(3 * np.arange(right.size)).reshape(right.shape) + 2)
+
+
+def with_one_nan(right):
+    values = np.array(garbage(right, 1000))
+    values.flat[: min(1, values.size - 1)] = np.nan
+    return values
+
+
+def covered(entry):
+    patterns = [target for each in (entry.condition, *entry.when) for target in each.targets] or ["cpu/eager"]
+    target = f"{entry.backend}/{patterns[0].replace('*', '')}"
+    subjects = (each for each in SUBJECTS.values() if each.kind != "model")
+    ops = {*entry.condition.ops, *(op for each in entry.when for op in each.ops)}
+    cases = (case for each in subjects if not ops or each.name.casefold() in ops for case in cases_of(each))
+    return filter(entry.covers, (Situation("gradients", "gradients", "", target, case) for case in cases))
+
+
+def mismatches_with(fault, where):
+    """Of the oracle's answer, with the fault in every tensor."""
+    concrete = where.case.concrete(0)
+    like = next(each for each in concrete.leaves.values() if is_float(each))
+    tensors = [
+        {name: stored_like(fault(np.asarray(x)), like) for name, x in each.items()} for each in evaluate(concrete)
+    ]
+    comparison = judge(OracleReference(concrete), Run(*tensors))
+    return [each for each in (*comparison.mismatches, *comparison.rest()) if each.deviation]
+
+
+@pytest.mark.parametrize("name", sorted(ENTRIES.keys() - OF_MODELS))
+def test_a_gross_fault_is_not_excused(name):
+    entry = ENTRIES[name]
+    faults = [lambda right: garbage(right, 1000), with_one_nan]
+    faults += [lambda right: garbage(right, 1)] if entry.kind == "precision" else []
+    situations = list(itertools.islice(covered(entry), 3))
+    assert situations
+    for where, fault in itertools.product(situations, faults):
+        found = mismatches_with(fault, where)
+        assert found or "empty" in where.case.traits
+        excused = {each.tensor for each in found if entry.explains(where, each) or entry.causes(where, each)}
+        assert excused <= UNWRITTEN.get(name, set())
+
+
+@pytest.mark.parametrize("name", sorted(OF_MODELS - WITHOUT_SIZE))
+def test_an_entry_about_weights_has_a_size(name):
+    """Whatever else such an entry asks for, a thousandfold error is more than it allows."""
+    entry = ENTRIES[name]
+    gross = Deviation((0,), 1e3, 1.0, (0.9, 1.1), 1e9, 9, 9, finite_error=1e9, relative=1e3)
+    conditions = [replace(type(entry.condition)(), **bounds_of(each)) for each in (entry.condition, *entry.when)]
+    main, *alternatives = (each.explains(Mismatch("wrong-value", deviation=gross)) for each in conditions)
+    assert not (main and any(alternatives))
+
+
+def bounds_of(condition):
+    return {key: getattr(condition, key) for key in ("max_error", "max_relative", "max_share", "scale")}
