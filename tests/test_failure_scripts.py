@@ -33,7 +33,7 @@ def refuse(real, x, *rest):
     return real(x, *rest)
 patch(F, "sigmoid", wrong_if_transposed)
 patch(F, "elu", refuse)
-patch(F, "softsign", lambda real, x: real(x).detach())
+patch(torch, "atan", lambda real, x: real(x).detach())
 patch(F, "conv2d", lambda real, x, w, b, stride, pad, dilation, groups: real(x, w, b, stride, pad, dilation, groups)
       + (min(max(stride), max(dilation)) > 1))
 """,
@@ -63,7 +63,7 @@ CASES = {
         "gradients/Sigmoid(*",
         "gradients/SelfGated(*",
         "*/Elu(*/float64@*",
-        "*/Softsign(*/float32@*",
+        "*/Atan(*/float32@*",
         "*/Conv(*/float32@*",
     ],
     "jax": ["gradients/Flip(*/float32@*"],
@@ -125,6 +125,7 @@ def test_the_first_failure_is_shrunk_to_what_the_fault_needs(faulty):
         for op in ("Conv", "Sigmoid")
     )
     assert "F.conv2d(x, w, None, " in conv and "backward" not in conv and len(conv) < 1000, conv
+    assert "    return torch.atan(x)\n" in faulty("torch").where(outcome="fail", subject="Atan")[0]["script"]
     assert "grad_out.mT.contiguous().mT" in sigmoid and len(sigmoid) < 900, sigmoid
 
 

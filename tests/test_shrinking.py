@@ -42,4 +42,4 @@ def test_every_candidate_is_in_the_domain(name, is_valid):
 def test_the_number_of_probes_is_bounded():
     seen = []
     shrunk("TinyNet", seen.append, probes=7)
-    assert len(seen) == 7
+    assert sum(each.graph is not seen[-1].graph for each in seen) == 7

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+
 from dlconform.adapter import Printer, Script, require
 
 from .targets import gpus
@@ -16,8 +18,24 @@ class JaxPrinter(Printer):
         "ndimage": "from jax.scipy import ndimage",
         "special": "from jax.scipy import special",
     }
-    namespaces = ("jnp", "lax", "special", "ndimage", "rnn", "jax.nn", "jnp.linalg", "jax.image", "jax.ops", "jax")
+    namespaces: tuple[str, ...] = (
+        "jnp",
+        "lax",
+        "special",
+        "ndimage",
+        "rnn",
+        "jax.nn",
+        "jnp.linalg",
+        "jax.image",
+        "jax.ops",
+        "jax",
+    )
     modes = {"jit": "jax.jit"}
+
+    def __init__(self) -> None:
+        if importlib.util.find_spec("optax"):
+            self.imports = {**self.imports, "optax": "import optax"}
+            self.namespaces += ("optax.losses",)
 
     def tensor(self, values: str, dtype: str) -> str:
         return f"jnp.array({values}, jnp.{dtype})"

@@ -168,6 +168,8 @@ class Tracer:
             return self.spell(value.item())
         if value is None or isinstance(value, (str, int, float, range, slice)):
             return [number_source(value)]
+        if value in (bool, int, float):
+            return [value.__name__]
         raise Unprintable(f"a {type(value).__name__} is passed to the framework")
 
     def spell_index(self, key: Any) -> list[str | Term]:
@@ -224,8 +226,12 @@ class Tracer:
             scope = _Globals(value.__globals__, self._replaced)
             copy = types.FunctionType(value.__code__, scope, value.__name__, value.__defaults__, cells or None)
             copy.__kwdefaults__ = value.__kwdefaults__
-            return copy
+            return lambda *arguments, **keywords: self._if_module(copy(*arguments, **keywords))
         return self.make("path", self._public_name(value)) if self._is_frameworks(value) else value
+
+    def _if_module(self, result: Any) -> Any:
+        """An entry may import a module on first use."""
+        return self._replaced(result) if isinstance(result, types.ModuleType) else result
 
     def _is_adapters(self, value: Any) -> bool:
         return isinstance(value, types.FunctionType) and f"{value.__module__}.".startswith(f"{self._package}.")
@@ -247,7 +253,7 @@ class Tracer:
         if not names:
             raise Unprintable(f"{value!r} has no public name")
         own = f".{getattr(value, '__name__', '')}"
-        return min(names, key=lambda name: (not name.endswith(own), name.count(".")))
+        return min(names, key=lambda name: (name not in self._namespaces, not name.endswith(own), name.count(".")))
 
 
 class _Globals(dict):  # type: ignore[type-arg]

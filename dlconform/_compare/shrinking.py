@@ -120,6 +120,8 @@ def short_values(case: ConcreteCase, domains: Domains) -> Candidates:
     return _revalued(case, domains, rounded)
 
 
+# These offer one or two cases each, which a target need not compile anew.
+_OF_VALUES = (unit_seeds, formula_values, short_values)
 PASSES = (
     fewer_nodes,
     no_weights,
@@ -130,9 +132,7 @@ PASSES = (
     fewer_inputs,
     default_attributes,
     shorter_axes,
-    unit_seeds,
-    formula_values,
-    short_values,
+    *_OF_VALUES,
 )
 
 
@@ -143,13 +143,13 @@ def shrink(
     probes: int,
     passes: Sequence[Pass] = PASSES,
 ) -> ConcreteCase:
-    """The simplest case found for which `fails` holds, asking it at most `probes` times."""
+    """The simplest case found for which `fails` holds, asking it about at most `probes` other programs."""
     finite = _is_finite(case)
     for simplify in passes:
-        position = 0
-        while probes and (build := next(itertools.islice(simplify(case, domains), position, None), None)):
+        position, cost = 0, simplify not in _OF_VALUES
+        while probes >= cost and (build := next(itertools.islice(simplify(case, domains), position, None), None)):
             candidate = _valid(build, finite)
-            probes -= candidate is not None
+            probes -= cost and candidate is not None
             if candidate is not None and fails(candidate):
                 # The earlier offers of a pass mostly fail again, but a graph's nodes are numbered anew.
                 position, case = position if len(candidate.graph.nodes) == len(case.graph.nodes) else 0, candidate
