@@ -42,7 +42,7 @@ def torch_run(tmp_path_factory):
 
 
 def test_an_entry_about_precision_does_not_excuse_a_wrong_formula(torch_run):
-    first = torch_run.where(subject="Sinc")[0]
+    first = torch_run.where(subject="Sinc", case="Sinc(x=2x3x2x2)/float32")[0]
     assert (torch_run.status, first["diagnosis"], first["known"]) == (1, "wrong-value", None)
     assert first["notes"]["resembles"].startswith("torch-sinc-near-zero, but is larger")
 

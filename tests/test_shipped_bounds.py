@@ -35,6 +35,7 @@ WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "tensorflow-xla-programs-k
 UNWRITTEN = {
     "torch-multi-margin-empty": {"output"},
     "torch-lazy-pixel-shuffle": {"output", "d/dx", "d2/dx", "tangent"},
+    "tensorflow-adaptive-max-pool-window": {"d/dx"},
     "mxnet-gemm-grad-add": {"d/da", "d/db", "d/dc"},
     "mxnet-where-broadcast-grad-add": {"d/dfilling"},
 }
