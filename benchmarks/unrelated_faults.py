@@ -71,8 +71,9 @@ def main() -> None:
     print(f"lines: a median of {statistics.median(lines):g}, and at most {max(lines)}")
     known = folder / "accepted.toml"
     known.write_bytes(subprocess.run([*DLCONFORM, "accept", outcome.folder], capture_output=True, check=True).stdout)
-    for name, source, more in (("same", FAULTS, []), ("seed", FAULTS, ["--seed=1"]), ("further", FAULTS + FURTHER, [])):
-        again = run_planted(folder / name, source, *options, "--known", known, *more, shipped=True)
+    runs = {"same": (FAULTS, 0), "seed 1": (FAULTS, 1), "seed 2": (FAULTS, 2), "a further fault": (FAULTS + FURTHER, 0)}
+    for name, (source, seed) in runs.items():
+        again = run_planted(folder / name, source, *options, "--known", known, "--seed", seed, shipped=True)
         print(f"with the accepted entries, {name}: {again.output[again.output.rfind('ED: ') - 4 :].splitlines()[0]}")
 
 

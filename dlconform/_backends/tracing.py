@@ -141,13 +141,16 @@ class Tracer:
     def value_of(self, term: Term) -> Any:
         """Computes it, after the calls that may have been made for their effect."""
         term.asked = True
-        for each in self._unused_calls():
+        for each in self._effects():
             self._evaluate(each)
         return self._evaluate(term)
 
-    def _unused_calls(self, *further: Term) -> list[Term]:
+    def _effects(self, *further: Term) -> list[Term]:
         used = {id(each) for term in (*self._terms, *further) for each in term.operands}
-        return [each for each in self._terms if each.kind == "call" and id(each) not in used]
+        calls = (each for each in self._terms if each.kind == "call" and id(each) not in used)
+        # Only a method of what the entry has made, such as a layer, can have an effect: tables change no tensor.
+        owners = ((call, owner) for call in calls for owner in call.operands[0].operands[:1])
+        return [call for call, owner in owners if owner.kind == "call" and owner.shape is None]
 
     def _evaluate(self, term: Term) -> Any:
         if term.value is _UNKNOWN:
@@ -182,7 +185,7 @@ class Tracer:
         """The lines of a function that returns `results`. What is short and used once stays inline."""
         returned = Term(["return ", *_joined([result._term] for result in results)], "call")
         # A call whose result is dropped is made for its effect, such as a layer's `build`.
-        roots = [*(each for each in self._unused_calls(returned) if not each.asked), returned]
+        roots = [*(each for each in self._effects(returned) if not each.asked), returned]
         uses = Counter(map(id, roots))
         for term in reversed([*self._terms, returned]):
             uses.update(map(id, term.operands) if uses[id(term)] else ())
