@@ -21,6 +21,11 @@ def diagnoses(check, *arguments, **options):
     return {variant: result.diagnosis for variant, result in failures(check, *arguments, **options).items()}
 
 
+def blamed(check, *arguments, **options):
+    """The modules that a check's failures are charged to."""
+    return {result.notes.get("module") for result in failures(check, *arguments, **options).values()}
+
+
 def passes(check, *arguments, **options):
     """The results of a check that must decide everything, by variant."""
     with warnings.catch_warnings():

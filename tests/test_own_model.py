@@ -2,38 +2,10 @@
 
 import pytest
 from own_support import failures, passes
-from support import lacking
+from own_torch import Net, nn, one_device, torch, two_layers  # noqa: F401
+from torch.utils.checkpoint import checkpoint
 
 from dlconform import check_model
-
-try:
-    import torch
-    from torch import nn
-    from torch.utils.checkpoint import checkpoint
-except ImportError:
-    lacking("torch is not installed")
-
-
-@pytest.fixture(autouse=True)
-def one_device(monkeypatch):
-    """Whatever the machine has, and whatever other tests have registered."""
-    monkeypatch.setattr("dlconform.adapters.pytorch.inprocess.TorchInProcess.devices", lambda _: ["cpu"])
-    torch.manual_seed(0)
-
-
-class Net(nn.Module):
-    def __init__(self, forward, **parts):
-        super().__init__()
-        self.compute = forward
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, *inputs):
-        return self.compute(self, *inputs)
-
-
-def two_layers(forward):
-    return Net(forward, a=nn.Linear(3, 3), b=nn.Linear(3, 3))
 
 
 def causes(model, *inputs):

@@ -12,7 +12,7 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 from own_support import diagnoses, failures, passes
-from support import lacking
+from own_torch import nn, one_device, torch  # noqa: F401
 
 from dlconform import ConformanceError, check_op
 from dlconform._compare.comparison import judge, judge_repeated
@@ -22,17 +22,7 @@ from dlconform._compare.numpy_function import NumpyReference
 from dlconform._compare.trusted import TrustedReference
 from dlconform._model.call import Run
 
-try:
-    import torch
-    import torch.nn.functional as F
-except ImportError:
-    lacking("torch is not installed")
-
-
-@pytest.fixture(autouse=True)
-def one_device(monkeypatch):
-    """Whatever the machine has, and whatever other tests have registered."""
-    monkeypatch.setattr("dlconform.adapters.pytorch.inprocess.TorchInProcess.devices", lambda _: ["cpu"])
+F = nn.functional
 
 
 def normal(*shape):

@@ -201,11 +201,11 @@ class ModuleHandle(_Module):
             return None
         return _Copy(self, widen, Widening(weights[0].dtype if weights else torch.float32, weights))
 
-    def copies_of(self, name: str) -> list[str]:
+    def copies_of(self, name: str, values: Array) -> list[str]:
         weight, owners = self._weights.get(name), self.owners(name)
         if weight is None:
             return []
-        sample = weight.detach().flatten()[:: max(1, weight.numel() // 8)]
+        sample = torch.tensor(np.asarray(values).ravel()[:: max(1, values.size // 8)], device=weight.device)
 
         def is_copy(path: str, tensor: Tensor) -> bool:
             if tensor.grad_fn is not None:

@@ -25,7 +25,8 @@ def compare_outputs(reference: CodeReference, outputs: Tensors, overflows: bool 
     nan_given = any(np.isnan(value).any() for value in inputs)
     return {
         key.name: found.get(key)
-        or _special(key.name, outputs[key.name], reference.narrowest(key).value, nan_given, overflows)
+        or _large_integers(key.name, outputs[key.name], reference.output(key.name))
+        or _special(key.name, outputs[key.name], reference.output(key.name), nan_given, overflows)
         for key in keys
     }
 
@@ -49,6 +50,13 @@ def compare_gradient(trusted: TrustedReference, name: str, actual: Array | None)
     return GradientComparison(mismatch, 2 * resolution, scale_resolution, "each element alone")
 
 
+def _large_integers(label: str, actual: Array, expected: Array) -> Mismatch | None:
+    """Tolerances are in float64, which cannot tell apart integers beyond 2**53, such as hashes."""
+    if is_float(actual) or is_float(expected):
+        return None
+    return _first_wrong(label, actual, expected, (actual != expected) & (wide(actual) == wide(expected)))
+
+
 def _special(label: str, actual: Array, expected: Array, nan_given: bool, overflows: bool) -> Mismatch | None:
     """Tolerances leave an element free if it should be NaN or infinite. Trusted code often does bind it."""
     wrong = np.isinf(expected) & (actual != expected)
@@ -56,10 +64,14 @@ def _special(label: str, actual: Array, expected: Array, nan_given: bool, overfl
         wrong &= actual == -expected
     if nan_given:  # else the trusted code made it, as of 0 * inf, and a number is no worse
         wrong |= np.isnan(expected) & ~np.isnan(actual)
+    return _first_wrong(label, actual, expected, wrong)
+
+
+def _first_wrong(label: str, actual: Array, expected: Array, wrong: Array) -> Mismatch | None:
     if not wrong.any():
         return None
     index = tuple(int(at) for at in np.argwhere(wrong)[0])
     element = f"{label}[{','.join(map(str, index))}]" if index else label
     count = f"{np.count_nonzero(wrong)} of {wrong.size} elements"
-    statement = f"{element} is {float(actual[index]):.4g}, should be {expected[index]} ({count})"
+    statement = f"{element} is {actual[index]!s}, should be {expected[index]!s} ({count})"
     return Mismatch("wrong-value", statement, label, Key("outputs", label))

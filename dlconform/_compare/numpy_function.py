@@ -30,6 +30,9 @@ class NumpyReference(CodeReference):
         self.call, self.precision = plain.call, plain.precision
         self._keys = tuple(plain.keys("outputs"))
 
+    def output(self, name: str) -> Array:
+        return self.outputs[name]
+
     def narrowest(self, key: Key) -> Tolerance:
         value = wide(self.outputs[key.name])
         return self.precision.around(value) if is_float(self._plain.run.outputs[key.name]) else Tolerance.exactly(value)

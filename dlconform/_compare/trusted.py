@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Self
@@ -24,6 +25,7 @@ from dlconform._model.mismatch import Key, Mismatch
 _JUMP = 0.05
 _NUDGE = 2.0**-5
 _SECOND_RUN_BUDGETS = 16
+_FLICKER_POINTS = 64
 # Lower than the oracle's, so that values rounded to a half format still move by different amounts.
 _LEAST_NOISE = 0.2
 
@@ -35,6 +37,10 @@ class CodeReference(Reference):
 
     def keys(self, field: str) -> list[Key]:
         return [key for key in self._keys if key.field == field]
+
+    @abstractmethod
+    def output(self, name: str) -> Array:
+        """As the code gave it."""
 
     def limited_to(self, *keys: Key) -> Self:
         other = copy.copy(self)
@@ -56,6 +62,7 @@ class TrustedReference(CodeReference):
         self.function, self.call, self.precision = function, function.call(), function.precision
         self.run = run or function.run()
         self._jittered: list[Run | None] = []
+        self._flickers: dict[str, Array] = {}
         self._budgets = 1
         self._keys = self._keys_of(self.call)
 
@@ -94,6 +101,9 @@ class TrustedReference(CodeReference):
     def updated_inputs(self) -> tuple[str, ...]:
         return self.function.overwritten
 
+    def output(self, name: str) -> Array:
+        return self.run.outputs[name]
+
     def gradient(self, name: str, run: Run | None = None) -> Array:
         """That of the trusted run, or of another. A missing one counts as zeros."""
         return self._tensor(run or self.run, Key("gradients", name))
@@ -128,11 +138,25 @@ class TrustedReference(CodeReference):
         return self.precision.relative < 1e-4 and all(map(scatters, keys))
 
     def is_kinked(self, name: str, pairs: int = 1) -> bool:
-        return bool(self.kinks(name, pairs).any())
+        return bool((self.spread(Key("gradients", name), pairs) > self._jump(name)).any())
 
-    def kinks(self, name: str, pairs: int) -> Array:
-        """The elements of a gradient that jump within a few roundings of the point."""
-        return np.asarray(self.spread(Key("gradients", name), pairs) > self._jump(name))
+    def flickers(self, name: str) -> Array:
+        """The elements of a gradient that jump back and forth along a short straight line, as no kink makes them.
+
+        A backward pass does that if it finds a maximum again by comparing values that it rounds otherwise.
+        """
+        if name not in self._flickers:
+            turns, first, away = np.zeros(self.function.values[name].shape, int), None, np.False_
+            # In a half format, the line would be long enough to cross many real kinks.
+            for at in range(_FLICKER_POINTS if self.precision.relative < 1e-4 else 0):
+                with contextlib.suppress(Exception):  # outside the domain
+                    changes = self.shaken(0, inward=True, size=self.precision.relative * (64 + at / 8))
+                    gradient = wide(self.gradient(name, self.function.run(changes)))
+                    first = gradient if first is None else first
+                    now = np.abs(gradient - first) > self._jump(name)
+                    turns, away = turns + (now != away), now
+            self._flickers[name] = np.asarray(turns > 1)
+        return self._flickers[name]
 
     def subgradients(self, name: str) -> Tolerance | None:
         """The range of the gradients around the point. None if the function does not run there."""

@@ -47,7 +47,7 @@ def check_against(
             stack.enter_context(without_dropout(handle))
             if replace(program).is_random or replace(trusted).is_random:
                 message = "the models draw other random numbers even without dropout, so they were not compared"
-                collector.add("output", outcome="void", message=message)
+                collector.add_once("output", outcome="void", message=message)
                 return set()
             reference, run = TrustedReference(trusted), program.run()
             outputs = compare_outputs(reference, run.outputs)
@@ -58,10 +58,10 @@ def check_against(
             )
             for name, mismatch in outputs.items():
                 mismatch = mismatch and replace(mismatch, remark=f", as in the trusted model. {remark}")
-                collector.add(name, mismatch, notes={"module": call.module} if call and mismatch else {})
+                collector.add_once(name, mismatch, notes={"module": call.module} if call and mismatch else {})
             return set()
         for name in outputs:
-            collector.add(name)
+            collector.add_once(name)
         judged = {name: pairs.get(name, name) for name in names if pairs.get(name, name) in trusted.wrt}
         return _compare_gradients(program, run, reference, judged, collector, settles=not calmed)
 

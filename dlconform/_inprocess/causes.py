@@ -13,7 +13,7 @@ from dlconform._inprocess.layers import Trace, tapped_run
 from dlconform._inprocess.program import Program, same
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import stored_like
+from dlconform._model.dtypes import is_float, stored_like
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Cause
 
@@ -95,7 +95,7 @@ class CauseSearch:
             return Cause("detached", "the output depends on it, but it is detached from the graph", cut)
         if any(run.gradients[name] is not None for run in (*self._with_mild_values, *self._with_other_routes)):
             return _NOT_ROUTED
-        if copies := handle.copies_of(name):
+        if copies := handle.copies_of(name, self.program.values[name]):
             why = f"the forward pass reads only what was computed from it earlier: {', '.join(copies[:3])}"
             return Cause("computed-once", why, "Compute that in the forward pass, with the framework's own operators")
         with handle.uncached():
@@ -169,7 +169,9 @@ class CauseSearch:
     @functools.cached_property
     def _with_activations_marked(self) -> list[Run]:
         try:
-            return [tapped_run(self._ordinary, self._trace, self._trace.values)]
+            inputs = [name for name in self.program.writable if is_float(self.program.values[name])]
+            marked = replace(self._ordinary, wrt=tuple(dict.fromkeys([*inputs, *self.program.wrt])))
+            return [tapped_run(marked, self._trace, self._trace.values)]
         except CodeRaised:
             return []
 

@@ -102,8 +102,8 @@ class ModelHandle(ABC):
         """Passes start without what earlier passes have cached or compiled."""
         return contextlib.nullcontext()
 
-    def copies_of(self, name: str) -> list[str]:
-        """The attributes that seem to have been computed from a parameter."""
+    def copies_of(self, name: str, values: Array) -> list[str]:
+        """The attributes that seem to have been computed from a parameter while it held `values`."""
         return []
 
     def owners(self, name: str) -> list[str]:

@@ -1,7 +1,7 @@
 """`check_model`."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -177,12 +177,18 @@ def _check(
     check_without_gradients(plain, collector)
     program.progress.stage("writing new weights")
     done = check_writes(program, [name for name in handle.parameters if not ignored.match(name)], collector)
-    if trusted:
-        done |= check_against(program, *trusted, [name for name in program.wrt if name not in done], collector)
-    wanted = {*marked, *handle.parameters}
-    ModelGradients(plain, collector, wanted, surrogates).check([name for name in program.wrt if name not in done])
+
+    def check_gradients(plain: TrustedReference, wanted: Collection[str]) -> None:
+        assert isinstance(plain.function, Program)
+        names = [name for name in plain.function.wrt if name not in done]
+        compared = check_against(plain.function, *trusted, names, collector) if trusted else set()
+        ModelGradients(plain, collector, wanted, surrogates).check([name for name in names if name not in compared])
+
+    check_gradients(plain, {*marked, *handle.parameters})
     others = [name for name in program.writable if name not in program.wrt and not ignored.match(name)]
-    program = _check_unmarked(program, others, surrogates, collector)
+    if unmarked := _with_marked(program, others, collector):
+        check_gradients(unmarked, ())
+        program = replace(program, wrt=(*unmarked.function.wrt, *program.wrt))
     check_parity(program, collector)
 
 
@@ -198,23 +204,21 @@ def _check_leaves(program: Program, marked: Mapping[str, Any], ignored: Globs, c
         collector.add(f"d/d{name}", Mismatch("missing-gradient", f"d/d{name} is None"), cause=frozen, outcome="void")
 
 
-def _check_unmarked(program: Program, names: Sequence[str], surrogates: Globs, collector: ResultCollector) -> Program:
-    """The gradients that the inputs would get inside a larger model. Returns the program that computes all."""
+def _with_marked(program: Program, names: Sequence[str], collector: ResultCollector) -> TrustedReference | None:
+    """A run for the gradients that unmarked inputs would get inside a larger model, if those can be judged."""
     names = [name for name in names if is_float(program.values[name]) and program.values[name].size]
     if not names or not program.cotangents:
-        return program
+        return None
     if modules := [each.notes["module"] for each in collector.results if each.variant.startswith("backward:")]:
         for name in names:
             collector.add_unjudged(name, modules)
-        return program
+        return None
     try:
-        plain = TrustedReference(replace(program, wrt=tuple(names)))
+        return TrustedReference(replace(program, wrt=tuple(names)))
     except CodeRaised as error:
         for name in names:
             collector.add(f"d/d{name}", outcome="unsupported", message=f"with {name} marked, the model raised {error}")
-        return program
-    ModelGradients(plain, collector, (), surrogates).check(names)
-    return replace(program, wrt=(*names, *program.wrt))
+        return None
 
 
 def _non_finite_output(program: Program, run: Run) -> Mismatch | None:

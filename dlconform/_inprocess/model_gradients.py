@@ -54,7 +54,7 @@ class ModelGradients:
         self._explain_dead(dead, CauseSearch(program, self.plain.run, ordinary.function), search.differences, flowing)
         # The last to be computed comes first, since it is the nearest to the fault.
         for name in (*wrong, *(name for name in names if name not in wrong and name not in dead)):
-            if name in wrong and name in program.handle.parameters and is_ignored_by_forward(program, name):
+            if name in wrong and name in program.handle.parameters and is_ignored_by_forward(ordinary.function, name):
                 collector.add(f"write:{name}", stale_weights(name), cause=CACHED, suite="weight_sync")
             elif name in comparisons:
                 notes = {"module": search.owners[name]} if name in wrong and name in search.owners else {}
@@ -124,6 +124,8 @@ class _Search:
         if suspects:
             search._progress.stage("looking for the module that is wrong")
             search._charge(suspects, blame(point.differences, suspects, subject))
+        else:
+            search._look_closer([name for name in names if not point.differences.is_faint(name)])
         for name in names:
             if name in search.comparisons and not search.comparisons[name].mismatch:
                 search.comparisons[name] = point.as_trained(name, search.comparisons.pop(name))
@@ -159,6 +161,14 @@ class _Search:
             return False
         self.comparisons.update(dict.fromkeys(names, found))
         return True
+
+    def _look_closer(self, names: Sequence[str]) -> None:
+        """A fault on a weak path, such as that of attention's queries at the start, barely shows in any parameter."""
+        if names and self.differences.sharp and (miss := self.differences.slight_miss(names)) is not None:
+            found = blame(self.differences, names, self._subject, miss)
+            for each in found.wrong if found else ():
+                if each.module and not self._surrogate.match(each.module, within=True):
+                    self.modules[each.module] = each.mismatch()
 
     def _charge(self, suspects: list[str], found: Blame | None) -> None:
         wrong = found.wrong if found else []

@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from dlconform._compare.differences.search import GradientComparison
 from dlconform._compare.wording import sentence
@@ -96,6 +97,10 @@ class ResultCollector:
         )
         self.results.append(result)
         self._since = now
+
+    def add_once(self, variant: str, mismatch: Mismatch | None = None, **options: Any) -> None:
+        if not any(result.variant == variant for result in self.results):
+            self.add(variant, mismatch, **options)
 
     def add_gradient(
         self,

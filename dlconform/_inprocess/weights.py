@@ -130,7 +130,11 @@ def _cached(program: Program, new: Tensors) -> list[str]:
 
     found = bisected(list(new)) if caches_matter(list(new)) and not caches_matter([]) else []
     # A trainable one without a gradient gets that said of it instead.
-    earlier = [name for name in new if name in handle.frozen and name not in found and handle.copies_of(name)]
+    earlier = [
+        name
+        for name in new
+        if name in handle.frozen and name not in found and handle.copies_of(name, program.values[name])
+    ]
     return found + [name for name in earlier if is_ignored_by_forward(program, name)]
 
 

@@ -52,15 +52,15 @@ class DenseDifferences:
         self.roundoff = UNIT_ROUNDOFF[function.dtype]
         self.sharp = function.dtype == "float64"
         """Whether steps can be so small that they cross no kink and meet no curvature."""
-        self.tolerance = max(5e-4, 4 * math.sqrt(self.roundoff))
+        self.tolerance = max(5e-4, 2 * math.sqrt(self.roundoff))
         self.evaluations = 0
         self._seeds = wide(self._flat(function.cotangents))
         self._base = wide(self._flat(run.outputs))
         self.output_size = norm(self._seeds * self._base) or norm(self._seeds)
         self.noise = self.roundoff * self.output_size
-        self._change_wanted = self.noise * (4e6 if self.sharp else _NOISE / self.tolerance)
-        self._least, self._most = (1e-12, 1e-4) if self.sharp else (16 * self.roundoff, max(0.03, 16 * self.roundoff))
-        self._hint = 1.0
+        self._change_wanted = self.noise * (4e7 if self.sharp else _NOISE / self.tolerance)
+        self._least, self._most = (1e-12, 1e-4) if self.sharp else (16 * self.roundoff, max(0.05, 16 * self.roundoff))
+        self._hint, self._roughness = 1.0, 0.0
         self.scale = functools.cache(lambda name: _rms(function.values[name]) or 1.0)
         self.sensitivity = functools.cache(lambda name: norm(self.gradient(name)) * self.scale(name))
         """The typical change of the function when each element of a tensor moves by the tensor's own size."""
@@ -143,6 +143,7 @@ class DenseDifferences:
         even, odd = norm(self._seeds * (ahead + behind)), norm(self._seeds * (ahead - behind))
         if not self.sharp:
             return even <= odd / 10 + _NOISE * self.noise
+        self._roughness = even
         claim, value = self._along(direction), self._weighted(ahead - behind) / 2
         if abs(claim - value) <= (bar := self._allowed(self.unit(names))):
             self._slopes[tuple(names), 0] = Slope(claim, value, bar)
@@ -153,13 +154,21 @@ class DenseDifferences:
 
         def recovers(draw: int) -> bool:
             slope, direction = self.slope(names, draw), self.direction(names, draw)
-            longest = 0.03 / max(map(self._step, names))
-            steps = [min(step, longest) for step in (1e4, 3e5)]
+            steps = [self.longest(names, step) for step in (1e3, 3e4)]
             ends = ([self._change(direction, sign * step).amount / step for sign in (1, -1)] for step in steps)
             limit = max(abs(slope.claim - slope.value) / 4, slope.bar)
             return any(abs((ahead - behind) / 2 - slope.claim) < limit for ahead, behind in ends)
 
         return self.sharp and recovers(0) and recovers(1)
+
+    def slight_miss(self, names: Sequence[str]) -> Array | None:
+        """By how much slopes that passed still miss, if that is more than noise. A fault on a weak path does that."""
+        misses = np.array([each.claim - each.value for each in (self.slope(names, draw) for draw in range(DRAWS))])
+        return misses if np.abs(misses).max() > 4 * max(_NOISE * self.noise, self._roughness) else None
+
+    def longest(self, names: Sequence[str], step: float, share: float = 0.03) -> float:
+        """`step`, or the shorter one by which some tensor moves by `share` of its size."""
+        return min(step, share / max(map(self._step, names)))
 
     def has_slope(self, name: str, least: float) -> bool:
         """Whether the function changes smoothly with a tensor whose gradient is zero, by a share `least` or more."""
@@ -212,36 +221,48 @@ class DenseDifferences:
     def _measure(self, direction: Tensors, unit: float, aligned: bool) -> Slope:
         claim, ladder = self._along(direction), self._ladder(direction)
         # Many kinks bias differences along the gradient's own signs.
-        allowed = self._allowed(abs(claim) * (1 if self.sharp else 3) if aligned else unit)
+        allowed = self._allowed(abs(claim) * (1 if self.sharp else 6) if aligned else unit)
         first = ladder.central(1.0 if self.sharp else self._hint)
         if abs(claim - first.value) <= allowed:
             return Slope(claim, first.value, allowed)
-        if self.sharp:
-            second = ladder.central(first.step * 7)
-            if abs(first.value - second.value) + first.jump <= max(allowed / 4, abs(claim - first.value) / 1e3):
-                return Slope(claim, second.value, allowed + abs(first.value - second.value))
+        if settled := self._settled(ladder, first, max(allowed, abs(claim - first.value) / 16)):
+            return Slope(claim, settled.value, allowed + settled.error)
         if step := ladder.agreeing_step(claim, allowed, first.step):
             self._hint = step if not aligned else self._hint
             return Slope(claim, ladder.central(step).value, allowed)
         best = min(ladder.estimates(unit), key=lambda each: abs(claim - each.value) - each.bar)
         bar = allowed + best.error + 4 * best.jump
         if abs(claim - best.value) > bar and not self.sharp:
-            bar += self._blur(direction, claim, best)
+            bar += self._blur(direction, best)
         return Slope(claim, best.value, bar)
 
-    def _blur(self, direction: Tensors, claim: float, estimate: Estimate) -> float:
-        """How far kinks within a step can move differences. A smooth bend cancels between the two sides."""
+    def _settled(self, ladder: StepLadder, first: Estimate, limit: float) -> Estimate | None:
+        """The slope, if neighbouring steps agree on it and show no kink. That spares the rest of the ladder."""
+        others = [ladder.central(first.step * factor) for factor in ((7,) if self.sharp else (1.9, 1.9**2))]
+        if len({each.step for each in (first, *others)}) <= len(others):  # at the ladder's end
+            return None
+        # The two sides of a smooth bend differ in proportion to the step, and those of a kink by a constant.
+        ratio = others[0].step / first.step
+        jump = abs(ratio * first.jump - others[0].jump) / (ratio - 1)
+        error = max(abs(each.value - first.value) for each in others) + jump
+        return Estimate(others[0].value, error) if error <= limit / 2 else None
+
+    def _blur(self, direction: Tensors, estimate: Estimate) -> float:
+        """How far kinks within a step can move differences: the gradient's bend over the step, less its parabola."""
+        parts = {1.0: 1.0, -1.0: 1.0, 0.5: -4.0, -0.5: -4.0}
         try:
-            runs = [self.function.run(self.moved(direction, sign * estimate.step)) for sign in (1, -1)]
+            runs = [self.function.run(self.moved(direction, part * estimate.step)) for part in parts]
         except Exception:  # outside the domain
             return 0.0
-        self.evaluations += 6
+        self.evaluations += 3 * len(runs)
         rough = 0.0
         for name, weights in direction.items():
-            ahead, behind = (wide(self.gradient(name, run)) for run in runs)
-            bend = (ahead + behind - 2 * wide(self.gradient(name))) * weights
-            rough = math.hypot(rough, norm(bend), float(np.nansum(bend)))
-        return rough
+            here = wide(self.gradient(name))
+            bend = sum(
+                share * (self.gradient(name, run) - here) for share, run in zip(parts.values(), runs, strict=True)
+            )
+            rough = math.hypot(rough, norm(bend * weights), float(np.nansum(bend * weights)))
+        return rough / 2
 
     def _allowed(self, unit: float) -> float:
         return self.tolerance * unit + (_NOISE if self.sharp else 1.0) * self.noise

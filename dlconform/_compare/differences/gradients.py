@@ -56,7 +56,11 @@ class GradientCheck:
     def _at_kink(self, name: str, here: GradientComparison) -> GradientComparison:
         """Any mixture of the gradients on all sides is valid, provided that those are right."""
         sides = self.plain.subgradients(name)
-        if sides is None or self._off_kinks is None or self._flickers(name, here.mismatch):
+        if sides is None or self._off_kinks is None:
+            return here
+        wrong = here.mismatch.deviation.mask if here.mismatch and here.mismatch.deviation else None
+        flickers = self.plain.flickers(name) if wrong is not None else np.False_
+        if wrong is not None and (flickers & wrong if flickers.shape == wrong.shape else flickers).any():
             return here
         self.kinked.add(name)
         claim = wide(self.plain.run.gradients[name])
@@ -68,16 +72,6 @@ class GradientCheck:
         if np.isfinite(claim).all() and sides.broken_tie(claim):
             return GradientComparison(diagnose(f"d/d{name}", claim, replace(sides, free=True), gradient=True))
         return there
-
-    def _flickers(self, name: str, mismatch: Mismatch | None) -> bool:
-        """Whether the wrong element also jumps with rounding off the kinks, while the function's values are smooth.
-
-        A backward pass does that if it finds a maximum again by comparing values that it rounds otherwise.
-        """
-        worst = mismatch.deviation if mismatch else None
-        if worst is None or worst.subgradients or worst.unit == DIRECTIONS or self.differences.tolerance > 0.01:
-            return False
-        return self._off_kinks is not None and bool(self._off_kinks.plain.kinks(name, 8)[worst.index])
 
     def _scaled(self, name: str, mismatch: Mismatch) -> Mismatch | None:
         """One number is wrong by a factor if it is wrong by the same factor at another point."""

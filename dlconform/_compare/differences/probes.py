@@ -169,7 +169,9 @@ class DifferenceReference(Reference):
             return False
         # A smooth bend is a parabola, which extrapolation has already allowed for.
         rough = np.abs(sums - sums[-1] - (sums[0] - sums[-1]) * (_PARTS / _PARTS[0]) ** 2).max()
-        return bool(min(2 * np.ptp(sums), 16 * rough) >= miss)
+        if not min(2 * np.ptp(sums), 16 * rough) >= miss:
+            return False
+        return not any(self.plain.flickers(name).ravel()[at].any() for name, (at, _) in probe.direction.items())
 
     def _slope_sums(self, probe: Probe, steps: list[float]) -> Iterator[float]:
         for step in steps:
