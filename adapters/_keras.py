@@ -116,10 +116,7 @@ class KerasHandle(ModelHandle):
 
         with contextlib.ExitStack() as undo:
             for name, layer in self._layers.items():
-                own = vars(layer)
-                undo.callback(own.update, {"call": own["call"]} if "call" in own else {})
-                undo.callback(own.pop, "call")
-                own["call"] = watched(layer.call, name, type(layer).__name__)
+                _replace(undo, layer, "call", watched(layer.call, name, type(layer).__name__))
             yield
 
     def moved(self, device: str) -> ContextManager[ModelHandle]:
@@ -127,6 +124,10 @@ class KerasHandle(ModelHandle):
         if self._keras.backend.backend() == "torch":
             raise NotImplementedError("Keras on PyTorch keeps its variables on one device")
         return contextlib.nullcontext(self)
+
+    def widened(self) -> ModelHandle | None:
+        """Only on TensorFlow does Keras keep float64 through its own operations."""
+        return _Widened(self) if self._keras.backend.backend() == "tensorflow" else None
 
     def owners(self, name: str) -> list[str]:
         variable = self._variables.get(name)
@@ -142,6 +143,64 @@ class KerasHandle(ModelHandle):
         if not optimizer.built:
             raise BadValue("optimizer holds no variables yet. Call optimizer.build(model.trainable_variables) first")
         return Held.among(optimizer._trainable_variables, self._variables)
+
+
+class _Widened(KerasHandle):
+    """The same layers, set to float64 during a pass, in a scope that gives them float64 weights."""
+
+    def __init__(self, base: KerasHandle) -> None:
+        vars(self).update(vars(base))
+        self._floats = [each for each in self._model.weights if "float" in each.dtype]
+        self._weights: Tensors = {}
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        keras = self._keras
+        state = {id(each): keras.ops.cast(each.value, "float64") for each in self._floats}
+        state.update({id(self._variables[name]): weight for name, weight in self._weights.items()})
+        with contextlib.ExitStack() as undo:
+            for variable in self._floats:
+                _replace(undo, variable, "_dtype", "float64")
+            for layer in self._model._flatten_layers():
+                _replace(undo, layer, "_dtype_policy", keras.DTypePolicy("float64"))
+                # A model casts its inputs to the dtypes of its input layers and their tensors.
+                for placeholder in (layer, layer.output) if isinstance(layer, keras.layers.InputLayer) else ():
+                    if "float" in placeholder.dtype:
+                        _replace(undo, placeholder, "_dtype", "float64")
+            undo.callback(keras.config.set_floatx, keras.config.floatx())
+            keras.config.set_floatx("float64")
+            undo.enter_context(keras.StatelessScope([(each, state[id(each)]) for each in self._floats]))
+            return super().__call__(*inputs, **keywords)
+
+    def leaves(self) -> Tensors:
+        return self._weights
+
+    def write(self, name: str, values: Array) -> None:
+        self._weights[name] = self._keras.ops.convert_to_tensor(np.array(values), "float64")
+
+    @contextlib.contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        # A graph that is traced now would keep the float64 weights.
+        with super().running(seed), self.uncached(), contextlib.ExitStack() as undo:
+            for layer in self._model._flatten_layers():
+                if isinstance(layer, self._keras.layers.Dropout):
+                    _replace(undo, layer, "call", _with_the_same_mask(layer.call, self._keras.ops))
+            yield
+
+    def dtypes(self) -> Collection[str]:
+        return ()
+
+
+def _with_the_same_mask(call: Callable[..., Any], ops: Any) -> Callable[..., Any]:
+    """A generator gives other numbers in another dtype."""
+    return lambda inputs, **keywords: inputs * ops.cast(call(ops.ones_like(inputs, "float32"), **keywords), "float64")
+
+
+def _replace(undo: contextlib.ExitStack, owner: Any, key: str, value: Any) -> None:
+    """Past Keras's own tracking of attributes."""
+    own = vars(owner)
+    undo.callback(own.update, {key: own[key]} if key in own else {})
+    undo.callback(own.pop, key)
+    own[key] = value
 
 
 def _call(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -22,10 +22,22 @@ EXAMPLES = {
     "3_unwritten_buffer.py": ("mxnet", "buffer-not-written", "1.999"),
     "4_multibox_loss.py": ("jax", "scaled", "0.6 times"),
     "5_two_copies.py": ("mxnet", "replicas-diverged", "one device's copy"),
+    "6_last_tile.py": ("torch", "wrong-value", "at rows=1, width=33, the smallest that fails"),
 }
+# The framework that each file of cases runs on, and the packages that it needs besides.
+CASES = {
+    "jax": ["jax"],
+    "mxnet": ["mxnet"],
+    "tensorflow": ["tensorflow"],
+    "torch": ["torch", "keras"],
+    "transformers": ["torch", "transformers", "peft"],
+    "flax": ["jax", "flax", "equinox", "keras"],
+}
+# The Makefile keeps Triton apart, since PyTorch's compiler would import it in every process.
+TRITON = Path(sys.prefix) / "triton"
 
 
-def run_with(name, folder, *arguments):
+def run_with(name, folder, *arguments, needs=()):
     """Under the framework's interpreter, where dlconform and its entry points are linked in."""
     backend = load_backend(name)
     python, paths = interpreter_for(name, backend), [str(TESTS)]
@@ -35,6 +47,10 @@ def run_with(name, folder, *arguments):
         paths.append(str(folder))
     elif not importlib.util.find_spec(name):
         lacking(f"{name} is not installed")
+    if "triton" in needs and TRITON.exists():
+        paths.append(str(TRITON))
+    elif missing := [package for package in needs if not importlib.util.find_spec(package)]:
+        lacking(f"{missing[0]} is not installed")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
     command = [python or sys.executable, *arguments]
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
@@ -42,9 +58,10 @@ def run_with(name, folder, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["jax", "mxnet", "tensorflow", "torch"])
+@pytest.mark.parametrize("name", CASES)
 def test_framework(name, tmp_path):
-    run_with(name, tmp_path, TESTS / "own_cases" / f"with_{name}.py", "outcomes.json")
+    framework, *needs = CASES[name]
+    run_with(framework, tmp_path, TESTS / "own_cases" / f"with_{name}.py", "outcomes.json", needs=needs)
     outcomes = json.loads((tmp_path / "outcomes.json").read_text())
     assert outcomes
     assert not any(outcomes.values()), "\n".join(filter(None, outcomes.values()))
@@ -53,7 +70,7 @@ def test_framework(name, tmp_path):
 @pytest.mark.parametrize("script", EXAMPLES)
 def test_example(script, tmp_path):
     name, diagnosis, words = EXAMPLES[script]
-    output = run_with(name, tmp_path, TESTS.parent / "examples" / script)
+    output = run_with(name, tmp_path, TESTS.parent / "examples" / script, needs=["triton"] * ("tile" in script))
     assert f"{diagnosis} on {name}/" in output
     assert words in output
     assert output.endswith("checks pass\n")

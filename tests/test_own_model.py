@@ -58,6 +58,7 @@ SOUND = {
     "lstm": lambda: (nn.LSTM(3, 4, 2, dropout=0.3), torch.randn(5, 2, 3)),
     "transformer": lambda: (nn.TransformerEncoderLayer(8, 2, 16), torch.randn(4, 2, 8)),
     "sparse": lambda: (nn.Embedding(3, 4, padding_idx=0, sparse=True), torch.arange(3)),
+    "max-norm": lambda: (nn.Embedding(3, 4, max_norm=1), torch.arange(3)),
     "spectral-norm": lambda: (nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)), torch.randn(3, 4)),
     "checkpoint": lambda: (
         two_layers(lambda net, x: checkpoint(net.a, net.b(x), use_reentrant=True)),

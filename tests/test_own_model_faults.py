@@ -75,6 +75,24 @@ def test_a_kernel_that_rounds_to_float32_unseen_is_no_fault():
     assert "float32" in results["d/d0.weight"].notes["coverage"]
 
 
+@pytest.mark.parametrize("where", ["2", "3"])
+def test_modules_are_checked_alone_where_float32_blurs_the_whole(where):
+    body = around(layer(float32_only), nn.ReLU)
+    model, x = Net(lambda net, x: net.body(x).logsumexp(1).mean() + 100, body=body), torch.randn(64, 8)
+    assert float(passes(check_model, model, x)["d/dbody.3.weight"].notes["resolution"]) > 0.1
+    if where == "2":
+        body[2] = layer(lambda x: with_gradient(noise(0.01))(float32_only(x)))
+    else:
+        body[3].weight.register_hook(noise(0.01))
+    assert blamed(check_model, model, x) == {f"body.{where}"}
+
+
+def test_a_view_of_a_weight_is_no_copy():
+    model = two_layers(lambda net, x: net.b(x @ net.transposed + net.a.bias))
+    model.transposed = model.a.weight.T
+    passes(check_model, model, torch.randn(4, 3))
+
+
 def test_a_zeroed_row_is_located():
     model = nn.Linear(128, 128, bias=False)
     model.weight.register_hook(lambda gradient: gradient.index_fill(0, torch.tensor(127), 0))

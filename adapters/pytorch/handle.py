@@ -20,7 +20,7 @@ from dlconform._model.mismatch import Cause
 from dlconform.adapter import Array
 
 from .interception import Widening
-from .keeping import keep, with_hooks
+from .keeping import keep, storage_of, with_hooks
 from .leaves import lost_leaf, nodes_behind, sources
 from .tensors import Tensor, Tensors, to_array
 
@@ -132,6 +132,8 @@ class _Module(ModelHandle):
             settings: list[Any] = [
                 (x, "n_power_iterations", 0) for x in holders if "n_power_iterations" in getattr(x, "__dict__", ())
             ]
+            if isinstance(module, (nn.Embedding, nn.EmbeddingBag)):  # it would rescale a probe's weights unseen
+                settings.append((module, "max_norm", None))
             if not self.dropout:
                 # cuDNN's recurrent layers have no backward pass outside training.
                 settings.append(
@@ -225,7 +227,13 @@ class ModuleHandle(_Module):
         return self._strays
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self._backend, [self._model, *self._model.buffers()], self._weights.values())
+        """Of all but the weights, which each pass writes, and the views of them."""
+        weights, memory = set(map(id, self._weights.values())), set(map(storage_of, self._weights.values())) - {0}
+
+        def is_weight(value: Any) -> bool:
+            return id(value) in weights or (isinstance(value, torch.Tensor) and storage_of(value) in memory)
+
+        return Snapshot(self._backend, [self._model, *self._model.buffers()], is_weight)
 
     def _visible(self) -> dict[str, Any]:
         """A hook inside a compiled module would change what is compiled."""

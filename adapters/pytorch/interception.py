@@ -9,6 +9,7 @@ from typing import Any, Collection, Iterator
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .keeping import storage_of
 from .tensors import Tensor
 
 aten = torch.ops.aten
@@ -37,7 +38,7 @@ class Widening(_Mode):
     def __init__(self, narrow: torch.dtype, originals: Collection[Tensor]) -> None:
         """`narrow` is the model's own dtype. `originals` are its own weights, which must not be reached."""
         super().__init__()
-        self._narrow, self._originals = narrow, set(map(_storage, originals)) - {0}
+        self._narrow, self._originals = narrow, set(map(storage_of, originals)) - {0}
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
@@ -61,7 +62,7 @@ class Widening(_Mode):
             return [self._wide(each) for each in value]
         if not isinstance(value, torch.Tensor) or value.dtype not in _NARROW:
             return value
-        if _storage(value) in self._originals:
+        if storage_of(value) in self._originals:
             raise RuntimeError("the model reaches a weight by a view or a closure, which has no float64 copy")
         return value.double()
 
@@ -108,8 +109,3 @@ def _grouped_product(
         unused = left.new_zeros(left.shape[1], right.shape[-1] - groups[-1].stop)
         return torch.cat([*(matrix @ right[:, columns] for columns, matrix in zip(groups, left)), unused], 1)
     return torch.stack([left[:, group] @ right[group] for group in groups])
-
-
-def _storage(tensor: Tensor) -> int:
-    is_plain = tensor.layout == torch.strided and tensor.device.type != "lazy"
-    return int(tensor.untyped_storage().data_ptr()) if is_plain else 0

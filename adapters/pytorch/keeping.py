@@ -31,6 +31,12 @@ def keep(tensor: Tensor) -> Callable[[], None]:
     return restore
 
 
+def storage_of(tensor: Tensor) -> int:
+    """The address of its memory, or 0 if it has none of its own."""
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return int(tensor.untyped_storage().data_ptr()) if is_plain and tensor.device.type not in ("lazy", "xla") else 0
+
+
 def with_hooks(copy: Tensor, original: Tensor) -> Tensor:
     if copy.requires_grad:
         for hook in (original._backward_hooks or {}).values():

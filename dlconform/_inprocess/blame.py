@@ -65,10 +65,15 @@ class Balance:
         if pattern.scale is not None:
             detail = f"{what} {'are' if what.endswith('s') else 'is'} {pattern.scale:.4g} times the true slope"
         else:
-            detail = f"{what} miss the true slope by about {percent(norm(self.miss) / (norm(self.measured) or 1))}"
-        statement = f"the backward pass of {self.label} is wrong: on the values and cotangents that it got, {detail}"
-        remark = ". If that is meant, name the module in surrogate="
-        return Mismatch(pattern.diagnosis, statement, scale=pattern.scale, remark=remark)
+            share = norm(self.miss) / (norm(self.measured) or 1)
+            detail = f"{what} miss the true slope through it by about {percent(share)}"
+        return wrong_backward(self.label, detail, pattern)
+
+
+def wrong_backward(label: str, detail: str, pattern: Mismatch) -> Mismatch:
+    statement = f"the backward pass of {label} is wrong: on the values and cotangents that it got, {detail}"
+    remark = ". If that is meant, name the module in surrogate="
+    return Mismatch(pattern.diagnosis, statement, scale=pattern.scale, remark=remark)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ class CauseSearch:
 
     def _survives_nan(self, name: str) -> bool:
         try:
-            return same(self.program.forward({name: self.program.values[name] * np.nan}), self.run.outputs)
+            return same(self.program.forward({name: self.program.values[name] * np.nan}), self.program.forward())
         except CodeRaised:
             return False
 

@@ -91,18 +91,24 @@ def tapped_run(program: Program, trace: Trace, keys: Collection[str]) -> Run:
     Each has a tensor of zeros added to it, whose gradient is that cotangent in any framework.
     """
     zeros = {key: np.zeros_like(trace.values[key]) for key in keys}
-    return replace(program, values=program.values | zeros, wrt=(*program.wrt, *zeros), observer=_Taps()).run()
+    return replace(program, values=program.values | zeros, wrt=(*program.wrt, *zeros), observer=Taps()).run()
 
 
-class _Taps:
-    def __init__(self) -> None:
+class Taps:
+    """Adds the program's inputs that are named after values between modules to those values."""
+
+    def __init__(self, captured: Collection[str] = ()) -> None:
+        self._captured = captured
         self._tensors: Mapping[str, Any] = {}
         self._counts = collections.Counter[tuple[str, str]]()
         self._forward = True
+        self.seen: dict[str, Any] = {}
+        """The `captured` values, as tensors of the framework."""
 
     @contextlib.contextmanager
     def watching(self, tensors: Mapping[str, Any]) -> Iterator[None]:
-        self._tensors = tensors
+        self._tensors, self._forward, self.seen = tensors, True, {}
+        self._counts.clear()
         yield
         self._forward = False
 
@@ -117,12 +123,18 @@ class _Taps:
         self._counts[module, side] += 1 if self._forward else -1
         count, made = self._counts[module, side] - self._forward, dict[int, Any]()
 
+        prefix = _key(module, count, side)
+        if not any(key.startswith(prefix) for key in (*self._captured, *self._tensors)):
+            return tree
+
         def tap(key: str, leaf: Any) -> Any:
+            if key in self._captured:
+                self.seen[key] = leaf * 1  # a copy, since the model may go on to write to it
             if key in self._tensors:
                 made[id(leaf)] = leaf + self._tensors[key]
             return made.get(id(leaf), leaf)
 
-        return trees.mapped(tree, _key(module, count, side), tap)
+        return trees.mapped(tree, prefix, tap)
 
 
 def _key(module: str, count: int, side: str) -> str:

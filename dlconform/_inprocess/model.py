@@ -181,6 +181,7 @@ def _check(
     def check_gradients(plain: TrustedReference, wanted: Collection[str]) -> None:
         assert isinstance(plain.function, Program)
         names = [name for name in plain.function.wrt if name not in done]
+        done.update(names)
         compared = check_against(plain.function, *trusted, names, collector) if trusted else set()
         ModelGradients(plain, collector, wanted, surrogates).check([name for name in names if name not in compared])
 
@@ -188,7 +189,7 @@ def _check(
     others = [name for name in program.writable if name not in program.wrt and not ignored.match(name)]
     if unmarked := _with_marked(program, others, collector):
         check_gradients(unmarked, ())
-        program = replace(program, wrt=(*unmarked.function.wrt, *program.wrt))
+        program = replace(program, wrt=unmarked.function.wrt)
     check_parity(program, collector)
 
 
@@ -214,7 +215,7 @@ def _with_marked(program: Program, names: Sequence[str], collector: ResultCollec
             collector.add_unjudged(name, modules)
         return None
     try:
-        return TrustedReference(replace(program, wrt=tuple(names)))
+        return TrustedReference(replace(program, wrt=(*names, *program.wrt)))
     except CodeRaised as error:
         for name in names:
             collector.add(f"d/d{name}", outcome="unsupported", message=f"with {name} marked, the model raised {error}")

@@ -12,6 +12,7 @@ from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess.blame import Blame, blame
 from dlconform._inprocess.causes import HARMLESS, CauseSearch
 from dlconform._inprocess.intent import Globs, surrogate_comparison
+from dlconform._inprocess.local import local_faults
 from dlconform._inprocess.points import Point, off_special_values
 from dlconform._inprocess.program import Program
 from dlconform._inprocess.results import ResultCollector
@@ -20,8 +21,9 @@ from dlconform._model.mismatch import Mismatch
 
 WORK = 1e10
 """Divided by a model's size, the number of forward passes after which tensors are no longer told apart."""
-_FEWEST_PASSES, _MOST_PASSES = 100, 3000
+_FEWEST_PASSES, _MOST_PASSES = 100, 1500
 _MOST_FAILURES = 16
+_SHARP_ENOUGH = 0.01
 
 
 @dataclass
@@ -124,8 +126,10 @@ class _Search:
         if suspects:
             search._progress.stage("looking for the module that is wrong")
             search._charge(suspects, blame(point.differences, suspects, subject))
-        else:
+        elif point.differences.sharp:
             search._look_closer([name for name in names if not point.differences.is_faint(name)])
+        if not (point.differences.sharp or search.modules or search._failures):
+            search._look_inside(names)
         for name in names:
             if name in search.comparisons and not search.comparisons[name].mismatch:
                 search.comparisons[name] = point.as_trained(name, search.comparisons.pop(name))
@@ -164,11 +168,20 @@ class _Search:
 
     def _look_closer(self, names: Sequence[str]) -> None:
         """A fault on a weak path, such as that of attention's queries at the start, barely shows in any parameter."""
-        if names and self.differences.sharp and (miss := self.differences.slight_miss(names)) is not None:
+        if names and (miss := self.differences.slight_miss(names)) is not None:
             found = blame(self.differences, names, self._subject, miss)
             for each in found.wrong if found else ():
                 if each.module and not self._surrogate.match(each.module, within=True):
                     self.modules[each.module] = each.mismatch()
+
+    def _look_inside(self, names: Sequence[str]) -> None:
+        """Without float64, a whole model's kinks or a scalar loss blur differences. One module alone is seldom so."""
+        judged = [found for name, found in self.comparisons.items() if not self.differences.is_negligible(name)]
+        if max((found.resolution for found in judged), default=0.0) > _SHARP_ENOUGH:
+            for fault in local_faults(self.differences, names, self._surrogate, max(self._passes, _FEWEST_PASSES)):
+                self.modules[fault.module] = fault.mismatch
+                self.owners.update(dict.fromkeys(fault.parameters, fault.module))
+                self.comparisons.update({name: GradientComparison(each) for name, each in fault.parameters.items()})
 
     def _charge(self, suspects: list[str], found: Blame | None) -> None:
         wrong = found.wrong if found else []

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -63,7 +63,8 @@ class Arguments:
     def snapshot(self, backend: InProcessBackend, others: Sequence[Any] = ()) -> Snapshot:
         """Of the objects that a call gets as they are, and of `others`. It gets copies of the tensors."""
         roots = [*self.positional.values(), *self.keywords.values(), *others]
-        return Snapshot(backend, roots, self.leaves(backend.is_tensor).values())
+        copied = set(map(id, self.leaves(backend.is_tensor).values()))
+        return Snapshot(backend, roots, lambda value: id(value) in copied)
 
     def apart_from(self, taken: Collection[str]) -> "Arguments":
         """With names that differ from those of a model's parameters."""
@@ -129,6 +130,10 @@ class Program(ArrayFunction):
                 )
             outputs = dict(zip(self.output_names, outputs.values(), strict=True))
         return outputs | {afterwards(name): inputs[name] for name in self.written}
+
+    def as_fields(self) -> dict[str, Any]:
+        """To build a program of another class from this one."""
+        return {each.name: getattr(self, each.name) for each in fields(Program)}
 
     def inference(self) -> Tensors:
         """The outputs when nothing needs a gradient."""

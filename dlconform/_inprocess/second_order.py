@@ -1,6 +1,6 @@
 """Second derivatives: a function's backward pass, checked as a function of the inputs and the cotangents."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dlconform._inprocess.errors import CodeRaised, users_code
@@ -26,9 +26,11 @@ def check_second_order(example: Example, collector: ResultCollector) -> None:
     first = example.program
     first.progress.stage("second derivatives")
     cotangents = {_cotangent(name): value for name, value in first.cotangents.items() if value.size}
-    same = {each.name: getattr(first, each.name) for each in fields(first)}
     program: Program = replace(
-        Backward(**same, first=first), values=first.values | cotangents, wrt=(*first.wrt, *cotangents), written=()
+        Backward(**first.as_fields(), first=first),
+        values=first.values | cotangents,
+        wrt=(*first.wrt, *cotangents),
+        written=(),
     )
     try:
         program = program.prepared(program.forward())

@@ -5,7 +5,7 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,13 @@ _LONGEST = 10_000
 class Snapshot:
     """The contents of every container, object and tensor that the roots lead to."""
 
-    def __init__(self, backend: InProcessBackend, roots: Iterable[Any], skipped: Collection[Any] = ()) -> None:
+    def __init__(self, backend: InProcessBackend, roots: Iterable[Any], is_skipped: Callable[[Any], bool]) -> None:
         self._contents: dict[int, tuple[Any, Any]] = {}
         self._actions: dict[int, Action] = {}
-        seen, pending = set(map(id, skipped)), collections.deque((root, 0) for root in roots)
+        seen, pending = set[int](), collections.deque((root, 0) for root in roots)
         while pending:
             value, depth = pending.popleft()
-            if type(value) in _ATOMS or id(value) in seen:
+            if type(value) in _ATOMS or id(value) in seen or is_skipped(value):
                 continue
             seen.add(id(value))
             if action := backend.keep(value) or _keep_array(value):

@@ -25,4 +25,11 @@ def case_a_wrong_rule():
     assert set(diagnoses(check_op, jax.lax.stop_gradient, jnp.arange(3.0)).values()) == {"zero-gradient"}
 
 
+def case_the_call_without_gradients_and_second_order():
+    differs = jax.custom_vjp(lambda x: 3 * x)
+    differs.defvjp(lambda x: (x * x, x), lambda x, gradient: (2 * x * gradient,))
+    assert set(diagnoses(check_op, differs, jnp.arange(3.0))) == {"no-grad"}
+    assert "second-order:x" in passes(check_op, lambda x: x * x, jnp.arange(3.0), against=jnp.square, order=2)
+
+
 run_cases(globals())

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-from own_support import diagnoses, failures, passes, run_cases
+from own_support import blamed, diagnoses, failures, passes, run_cases
 
 from dlconform import check_model, check_op
 
@@ -56,7 +56,9 @@ def case_a_model_passes_and_is_left_as_it_was():
     hidden = layers.Dropout(0.5)(layers.BatchNormalization()(layers.Embedding(5, 4)(tokens) + extra))
     model = keras.Model([tokens, extra], {"y": layers.Dense(2)(hidden)})
     before = [each.numpy().tolist() for each in model.variables]
-    assert "parity" in passes(check_model, model, np.array([[0, 1, 2], [3, 3, 1]]), normal(2, 3, 4).numpy())
+    results = passes(check_model, model, np.array([[0, 1, 2], [3, 3, 1]]), normal(2, 3, 4).numpy())
+    assert "parity" in results and "float64" in results["d/dinput1"].notes["coverage"]
+    assert {each.dtype for each in model.weights} == {layer.compute_dtype for layer in model.layers[2:]} == {"float32"}
     assert [each.numpy().tolist() for each in model.variables] == before
 
 
@@ -78,6 +80,46 @@ def case_the_first_diverging_layer():
     odd = layers.Lambda(lambda x: x * (1.01 if is_on_the_second_device(x) else 1), (3,), name="odd")
     model = keras.Sequential([keras.Input((3,)), layers.Dense(3), odd, layers.Dense(2)])
     assert "diverges is odd (Lambda)" in failures(check_model, model, normal(2, 3))["parity"].message
+
+
+def case_a_kernel_that_raises_on_one_device_of_two():
+    def kernel(x):
+        assert not is_on_the_second_device(x)
+        return x * x
+
+    [result] = failures(check_op, kernel, normal(3)).values()
+    assert (result.diagnosis, result.target) == ("raised", "tensorflow/cpu:1/eager")
+
+
+def case_against_and_second_order():
+    assert "second-order:x" in passes(
+        check_op, lambda x: 2 * tf.sigmoid(2 * x) - 1, normal(3), against=tf.tanh, order=2
+    )
+
+
+def case_the_wrong_layer_and_the_optimizer():
+    odd = layers.Lambda(tanh(lambda x: 1.02), (3,), name="odd")
+    model, optimizer = (
+        keras.Sequential([keras.Input((3,)), layers.Dense(3), odd, layers.Dense(2)]),
+        keras.optimizers.SGD(),
+    )
+    optimizer.build(model.trainable_variables[:-1])
+    assert blamed(check_model, model, normal(2, 3)) == {"odd"}
+    assert f"optimizer:{model.weights[-1].path}" in failures(check_model, model, normal(2, 3), optimizer=optimizer)
+
+
+def case_weights_made_inside_xla():
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(4)
+
+        @tf.function(jit_compile=True)
+        def call(self, x):
+            return self.dense(x)
+
+    found = failures(check_model, Net(), normal(1, 3))
+    assert {result.notes["cause"] for result in found.values()} == {"compiled-in"}, found
 
 
 run_cases(globals())
