@@ -33,7 +33,7 @@ package.jax := jax optax
 run: setup
 	$(BIN)/python -m pytest -c pyproject.toml -p dlconform._pytest.plugin -n auto $(ARGS)
 
-test: setup
+test: setup $(STAMPS)/models $(STAMPS)/triton
 	$(BIN)/python -m pytest tests -n auto $(ARGS)
 
 lint: $(STAMPS)/tools
@@ -54,6 +54,13 @@ $(STAMPS)/venv:
 $(STAMPS)/tools: $(STAMPS)/venv pyproject.toml requirements/pins.txt requirements/tools.txt
 	$(PIP_INSTALL) --editable . --requirement requirements/tools.txt
 	@touch $@
+
+$(STAMPS)/models: $(STAMPS)/venv requirements/pins.txt requirements/models.txt
+	$(PIP_INSTALL) --requirement requirements/models.txt && touch $@ || echo "Going on without the model libraries."
+
+# In a folder of its own: PyTorch's compiler would import it in every process, and its CUDA build pins another version.
+$(STAMPS)/triton: $(STAMPS)/venv
+	$(PIP_INSTALL) --no-deps --upgrade --target $(VENV)/triton triton==3.9.0 && touch $@ || echo "Going on without Triton."
 
 # A failure leaves no stamp, so the next run tries again.
 $(STAMPS)/framework-%: $(STAMPS)/venv requirements/pins.txt

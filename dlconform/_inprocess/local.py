@@ -45,7 +45,11 @@ def local_faults(
     assert isinstance(program, Program)
     try:
         trace, moved = Trace(program), Trace(program, whole.moved(whole.direction(names, 0), 8)).values
-        keys = [key for key, value in trace.values.items() if not np.array_equal(value, moved.get(key), equal_nan=True)]
+        keys = [
+            key
+            for key, value in trace.values.items()
+            if not np.array_equal(value, moved.get(key, value), equal_nan=True)
+        ]
         found = tapped_run(program, trace, keys).gradients
     except CodeRaised:
         return
