@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from dlconform._backends import fingerprint
 from dlconform._backends.environments import interpreter_for
 from dlconform._backends.implementations import VARIABLE, BrokenImplementation
 from dlconform._backends.loading import MalformedAdapter
@@ -119,6 +118,9 @@ def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> D
         try:
             facts: dict[str, Any] = process.request("describe", timeout=START_TIMEOUT)
             if any("{cache}" in value for value in backend.environment.values()):
+                # check_op imports this module too, and has no use for NVIDIA's library.
+                from dlconform._backends import fingerprint
+
                 facts["build"] = fingerprint.of_build(*process.request("loaded", timeout=START_TIMEOUT))
         finally:
             process.stop()
