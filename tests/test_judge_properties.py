@@ -201,3 +201,10 @@ def test_infinity_passes_only_where_rounding_can_reach_it(x, given, valid):
     call = replace(concrete.call, inputs={"x": np.float16([0, 1, x])}, wrt=(), cotangents={})
     run = Run({concrete.graph.outputs[0]: np.float16([1, np.e, given])}, {})
     assert (not judge(OracleReference(replace(concrete, call=call)), run).mismatches) == valid
+
+
+def test_errors_within_each_budget_may_still_be_too_many():
+    concrete = Case(SUBJECTS["Neg"], sample((64,)), "float16").concrete(0)
+    signs = np.resize([1, -1], 64)
+    (mismatch,) = verdict_on(concrete, lambda gradient: gradient * (1 + 0.012 * signs)).mismatches
+    assert (mismatch.diagnosis, [cause.name for cause in mismatch.causes]) == ("precision", ["noisy"])
