@@ -104,6 +104,8 @@ def _classify(before: Result | None, after: Result | None) -> str | None:
         return REGRESSIONS if after.is_new_failure else GAINED
     if after.outcome == "pass":
         return FIXES if before.outcome in FAILING else None
+    if before.known and after.is_new_failure and after.notes.keys() & {"resembles", "beside"}:
+        return REGRESSIONS  # it outgrew its entry
     if (before.outcome, before.diagnosis) == (after.outcome, after.diagnosis):
         return None
     return REGRESSIONS if before.outcome == "pass" or after.is_new_failure else CHANGED

@@ -1,5 +1,7 @@
 """`dlconform diff`."""
 
+from dataclasses import replace
+
 import pytest
 from report_samples import command, report, result
 
@@ -44,6 +46,13 @@ def test_each_change_has_its_heading_and_only_a_regression_or_a_loss_fails(diff,
     status, text = diff(report(result("Abs"), *STATES[before]), report(result("Abs"), *STATES[after]))
     assert [each for each in HEADINGS if f"\n{each}: 1\n" in text] == ([heading] if heading else [])
     assert status == (heading in ("Regressions", "Lost coverage"))
+
+
+@pytest.mark.parametrize("topic", ["resembles", "beside"])
+def test_a_failure_that_outgrew_its_entry_is_a_regression(diff, topic):
+    (after,) = STATES["fail"]
+    status, text = diff(report(*STATES["known"]), report(replace(after, notes={topic: "an-entry"})))
+    assert (status, "Regressions: 1" in text) == (1, True)
 
 
 def test_losing_every_check_fails_and_the_pages_say_so(diff, tmp_path):
