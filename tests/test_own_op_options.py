@@ -144,6 +144,16 @@ def test_a_sweep_reports_the_smallest_sizes_that_fail():
     assert failures(check_op, drops_the_tail, sweep=matrices)["sweep"].notes["sizes"] == "rows=1, width=65"
 
 
+def test_degenerate_sizes_give_no_false_alarm():
+    def trusted(x, weight, bias):
+        return (x - x.mean(-1, True)) * (x.var(-1, False, True) + 1e-5).rsqrt() * weight + bias
+
+    def inputs(rows, width):
+        return torch.randn(rows, width), torch.randn(width), torch.randn(width)
+
+    passes(check_op, lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias), against=trusted, sweep=inputs)
+
+
 def test_a_sweep_steps_over_sizes_that_are_refused():
     def kernel(x):
         assert len(x) % 16 == 0

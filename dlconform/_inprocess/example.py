@@ -1,7 +1,7 @@
 """One call of a user's function, beside the trusted code for it, if there is any."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -168,6 +168,31 @@ class Example:
         if comparison.mismatch and comparison.mismatch.diagnosis == "zero-gradient":
             return replace(comparison, mismatch=unwritten_buffer(self.program, name) or comparison.mismatch)
         return comparison
+
+    def _is_own_noise(self, mismatch: Mismatch) -> bool:
+        """Whether a slight fault is only rounding that a degenerate input amplifies, as a row of one does in a norm.
+
+        Trusted code may cancel exactly there, so its own jitter shows nothing.
+        """
+        worst = mismatch.deviation
+        if (
+            worst is None
+            or mismatch.key is None
+            or not is_float(self.plain.run.outputs.get(mismatch.key.name, np.ones(1)))
+        ):
+            return False
+        largest = abs(worst.actual - worst.expected)
+        slight = largest <= min(4 * self.plain.precision.relative**0.5, 0.05) * (1 + abs(worst.expected))
+        return slight and largest <= 4 * self.plain.spread(mismatch.key, 4).max()
+
+    def output_faults(self, overflows: bool = False) -> Iterator[Mismatch]:
+        """At inputs that dlconform chose."""
+        return (each for each in self.compare_outputs(overflows).values() if each and not self._is_own_noise(each))
+
+    def gradient_faults(self) -> Iterator[Mismatch]:
+        """At inputs that dlconform chose. Differences move the elements in a few groups only."""
+        found = (self.compare_gradient(name, thorough=False).mismatch for name in self.program.wrt)
+        return (each for each in found if each and not self._is_own_noise(each))
 
     @functools.cached_property
     def gradients(self) -> GradientCheck:

@@ -177,7 +177,7 @@ def _check_device(example: Example, order: int, collector: ResultCollector) -> T
     if program.wrt and not any(cotangent.any() for cotangent in program.cotangents.values()):
         raise BadValue("every output is NaN or infinite. Choose example inputs inside the function's domain.")
     for name in example.no_gradient:
-        add(f"d/d{name}", outcome="unsupported", message=f"the function has no gradient. Mark {name} if it should")
+        add(f"d/d{name}", outcome="unsupported", message="the function has no gradient, so it is checked forward only")
     for name in program.wrt:
         _check_gradient(example, name, collector)
     if failed():

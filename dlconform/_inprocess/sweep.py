@@ -139,14 +139,13 @@ class SweepCheck:
             example = Example.of(request, program)
             plain = example.plain
             self._elements[sizes] = sum(value.size for value in (*program.values.values(), *plain.run.outputs.values()))
-            mismatch = next(filter(None, example.compare_outputs().values()), None)
+            mismatch = next(example.output_faults(), None)
             if mismatch and example.program.is_random:
                 return None
             mismatch = mismatch or judge_uninitialized(plain) or first_of(modified_inputs(plain, plain.run))
             if mismatch or not any(value.any() for value in example.program.cotangents.values()):
                 return mismatch
-            gradients = (example.compare_gradient(name, thorough=False).mismatch for name in example.program.wrt)
-            return next(filter(None, gradients), None)
+            return next(example.gradient_faults(), None)
         finally:
             program.state.restore()
 

@@ -62,16 +62,15 @@ def _judge(example: Example, variant: Variant) -> Mismatch | None:
     cotangents = example.program.cotangents.items()
     if not (has_gradient and fits and all(np.size(expected[name]) == value.size for name, value in cotangents)):
         example = example.forward_only()
-    for name, mismatch in example.compare_outputs(overflows=True).items():
+    for mismatch in example.output_faults(overflows=True):
         # Tied elements may be listed in any order, and a few jittered runs do not try them all.
-        if mismatch and not (variant.meets_kinks and mismatch.deviation and _is_unstable(example, name)):
+        if not (variant.meets_kinks and mismatch.deviation and _is_unstable(example, mismatch.tensor)):
             return mismatch
     if example.trusted_run and not all(
         np.isfinite(example.trusted_run.gradient(x)).all() for x in example.trusted_run.call.wrt
     ):
         return None
-    found = (example.compare_gradient(name, thorough=False).mismatch for name in example.program.wrt)
-    return next(filter(None, found), None)
+    return next(example.gradient_faults(), None)
 
 
 def _is_unstable(example: Example, name: str) -> bool:
