@@ -13,7 +13,7 @@ from dlconform._compare.oracle import OracleReference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import UNIT_ROUNDOFF, round_to, storable, widen
-from dlconform._model.mismatch import Cause, Event, Key, Mismatch
+from dlconform._model.mismatch import Cause, Deviation, Event, Key, Mismatch
 from dlconform._model.remote import FRAMEWORK_ERRORS, Raised
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.assertions import Nonconformance, assert_conforms, fail, note
@@ -33,6 +33,7 @@ __all__ = [
     "Cause",
     "Comparison",
     "ConcreteCase",
+    "Deviation",
     "Event",
     "Key",
     "LiveTarget",

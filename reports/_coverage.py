@@ -22,7 +22,8 @@ def shortfalls(runs: Sequence[Environment]) -> list[str]:
         errors.append(f"nothing was checked: {cause}")
     for option, name in records[0]["unmet"]:
         if all([option, name] in record["unmet"] for record in records):
-            errors.append(f"--{option} {name}: {_cause(option, name, runs)}")
+            given_as = "model" if name in runs[0].get("selection", {}).get("model", ()) else option
+            errors.append(f"--{given_as} {name}: {_cause(option, name, runs)}")
     ran = {target for record in records for target in record["ran"]}
     idle = {target: why for record in records for target, why in record["idle"].items() if target not in ran}
     return errors + [f"{target} ran none of the selected checks that it should: {why}" for target, why in idle.items()]

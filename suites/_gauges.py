@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dlconform.testing import LiveTarget, driver_usage, note
+from dlconform.testing import Deviation, LiveTarget, Mismatch, driver_usage, note
 
 ROUNDS = 8
 _QUIET_ROUNDS = 2
@@ -36,8 +36,13 @@ class Leak:
     per_cycle: float
     cycles: int
 
-    def __str__(self) -> str:
-        return f"{self.gauge.words} grows by {size(self.per_cycle)} each time, steadily over {self.cycles} times"
+    @property
+    def mismatch(self) -> Mismatch:
+        """Its budget is the least growth that counts as a leak."""
+        statement = f"{self.gauge.words} grows by {size(self.per_cycle)} each time, steadily over {self.cycles} times"
+        least, error = self.gauge.least_leak, self.per_cycle / self.gauge.least_leak
+        growth = Deviation((), self.per_cycle, 0, (0, least), error, 1, 1, finite_error=error, relative=error)
+        return Mismatch("leak", statement, self.gauge.name, deviation=growth)
 
 
 def size(count: float) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pytest
 
 from dlconform.adapter import Capability, Optimizer
-from dlconform.testing import ConcreteCase, LiveTarget, Mismatch, Nonconformance, Scope, cases
+from dlconform.testing import ConcreteCase, LiveTarget, Nonconformance, Scope, cases
 
 from ._gauges import find_leak, read_gauges
 from ._routes import tiny_net
@@ -53,4 +53,4 @@ def _assert_steady(target: LiveTarget, cycle: Callable[[], None], cycles: int, w
         cycle()
 
     if leak := find_leak(unrecorded_cycle, lambda: read_gauges(target), cycles):
-        raise Nonconformance([Mismatch("leak", str(leak), leak.gauge.name).when(when)])
+        raise Nonconformance([leak.mismatch.when(when)])

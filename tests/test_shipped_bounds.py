@@ -30,7 +30,7 @@ OF_MODELS = {
     for name, entry in ENTRIES.items()
     if any(each.checks or each.suites for each in (entry.condition, *entry.when))
 }
-WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "tensorflow-xla-programs-kept"}
+WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name"}
 # These read memory that nobody wrote, so in these tensors any value is the defect itself.
 UNWRITTEN = {
     "torch-multi-margin-empty": {"output"},

@@ -17,7 +17,7 @@ def sentence(mismatch: Mismatch) -> str:
         opening.append(f"on replica {mismatch.replica}")
     if mismatch.layer:
         opening.append(f"the first bad layer is {mismatch.layer.name} ({mismatch.layer.op}):")
-    if mismatch.deviation:
+    if mismatch.deviation and not mismatch.statement:
         fault = _deviation(mismatch.label or mismatch.tensor, mismatch.deviation)
     else:
         fault = " ".join(filter(None, [mismatch.statement, str(mismatch.error or "")[:_LONGEST_ERROR]]))

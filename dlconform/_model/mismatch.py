@@ -69,7 +69,7 @@ class Deviation:
 class Mismatch:
     diagnosis: str
     statement: str = ""
-    """What is wrong, for a fault that has no deviation."""
+    """What is wrong, for a fault that is not about one element of a tensor."""
     tensor: str = ""
     """The wrong tensor's name in known defects, such as `d/dx`."""
     key: Key | None = None
