@@ -33,7 +33,7 @@ def printed(runner: CaseRunner, target: BackendTarget, case: Case) -> str:
         return ""
     if comparison.mismatches:
         return ""
-    reference = runner.cache.reference(case, target.spec.arithmetic)
+    reference = runner.cache.reference(case, target.spec)
     gradients = [key for key in reference.keys("gradients") if run.gradients.get(key.name) is not None]
     concrete, key = without_weights(reference.concrete), (gradients or reference.keys("outputs"))[0]
     tolerance, call = reference.widest(key), concrete.call

@@ -68,6 +68,8 @@ class Row:
     """How many operators have a checked result."""
     defects: str
     """The known defects that it met, by kind."""
+    inapplicable: tuple[str, ...] = ()
+    """The suites that mean nothing for it."""
 
 
 @dataclass
@@ -81,7 +83,8 @@ def scoreboard(report: Report) -> Scoreboard:
     by_backend: dict[str, list[Result]] = {}
     for result in report.results:
         by_backend.setdefault(result.backend, []).append(result)
-    seen = {result.suite for result in report.results}
+    inapplicable = {backend: _inapplicable(report, backend) for backend in by_backend}
+    seen = {result.suite for result in report.results}.union(*inapplicable.values())
     suites = [suite for suite in SUITES if suite in seen] + sorted(seen - set(SUITES))
     rows = [
         Row(
@@ -91,10 +94,16 @@ def scoreboard(report: Report) -> Scoreboard:
             Tally.of(results),
             len({op for r in results if r.outcome not in ("unsupported", "void") for op in r.ops}),
             defects_by_kind(report, Report({}, results).defects_met),
+            inapplicable[backend],
         )
         for backend, results in sorted(by_backend.items())
     ]
     return Scoreboard(suites, rows, Tally.of(report.results))
+
+
+def _inapplicable(report: Report, backend: str) -> tuple[str, ...]:
+    targets = report.environment.get("backends", {}).get(backend, {}).get("targets")
+    return ("gradients",) if targets and not any(each.get("gradients", True) for each in targets) else ()
 
 
 def verdict(report: Report, overall: Tally) -> tuple[str, str]:

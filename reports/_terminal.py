@@ -6,7 +6,7 @@ from pathlib import Path
 from dlconform._model.result import Report
 
 from ._causes import Cause, bug_path, causes
-from ._scores import Scoreboard, Tally, defects_by_kind, notices, scoreboard, verdict
+from ._scores import Row, Scoreboard, Tally, defects_by_kind, notices, scoreboard, verdict
 from ._words import count, headline, printable
 
 MOST_CAUSES = 10
@@ -36,11 +36,14 @@ def _table(board: Scoreboard) -> str:
     statuses = ["fail", *rare, "known", "unsupported", "void"]
     rows = [["passed/checked", *board.suites, "|", "new", *statuses[1:]]]
     rows += [
-        [row.backend, *map(_cell, row.suites.values()), "|", *(f"{row.overall.counts[name]:,}" for name in statuses)]
-        for row in board.rows
+        [row.backend, *_cells(row), "|", *(f"{row.overall.counts[name]:,}" for name in statuses)] for row in board.rows
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+
+
+def _cells(row: Row) -> list[str]:
+    return ["n/a" if suite in row.inapplicable else _cell(tally) for suite, tally in row.suites.items()]
 
 
 def _cell(tally: Tally) -> str:

@@ -46,13 +46,18 @@ _OPTIMIZERS = {"sgd": Optimizer("sgd", 0.004, momentum=0.8), "adam": ADAM}
 @cases(lambda plan: [*plan.catalog(), *plan.models()], on="parity")
 def test_device_parity(target: LiveTarget, case: Case) -> None:
     baseline = target.baseline
+    if baseline.planned is target.planned:  # a baseline without gradients, which the gradients suite leaves out
+        assert_conforms(target.run(case))
+        return
     try:
         theirs = baseline.run(case)
     except FRAMEWORK_ERRORS:
-        # The gradients suite reports that. The oracle can still judge this target.
+        # The baseline's own check reports that. The oracle can still judge this target.
         assert_conforms(target.run(case), remark=f"{baseline.name} cannot run this case.")
         return
     ours = target.run(case)
+    if theirs.outputs_are_right and not target.spec.gradients:
+        theirs = Comparison()  # a target without gradients says nothing of the baseline's
     if theirs.mismatches:
         remark = f"{baseline.name} is wrong too."
     elif ours.outputs_are_right:

@@ -45,7 +45,7 @@ class Batcher:
         if batch := self._batches.get(target, {}).get(case):
             for member in batch:
                 self._batches[target].pop(member, None)
-            concretes = {each: self._cache.concrete(each, target.spec.arithmetic) for each in batch if may_join(each)}
+            concretes = {each: self._cache.concrete(each, target.spec) for each in batch if may_join(each)}
             if len(concretes) > 1:
                 self._run(target, programs_of(concretes))
         return self._ahead.pop((target, case), None)
@@ -86,8 +86,7 @@ class Batcher:
     def _execute(
         self, target: BackendTarget, programs: list[list[Case]]
     ) -> list[Run] | Unsupported | Raised | Died | FellBack:
-        arithmetic = target.spec.arithmetic
-        rounds = in_rounds([[self._cache.concrete(case, arithmetic) for case in program] for program in programs])
+        rounds = in_rounds([[self._cache.concrete(case, target.spec) for case in program] for program in programs])
         try:
             return self._pool.execute(target, *rounds, patience=3)
         except FRAMEWORK_ERRORS as error:

@@ -7,7 +7,9 @@ from cachetools import LRUCache
 
 from dlconform._cases.cases import Case
 from dlconform._compare.oracle import OracleReference
+from dlconform._compare.parts import forward_only
 from dlconform._model.concrete import ConcreteCase
+from dlconform._model.target import Target
 
 _MOST_KEPT = 600
 _Value = TypeVar("_Value")
@@ -19,13 +21,16 @@ class CaseCache:
         self._small: LRUCache[Hashable, Any] = LRUCache(_MOST_KEPT)
         self._models: LRUCache[Case, dict[Hashable, Any]] = LRUCache(1)  # models are large
 
-    def concrete(self, case: Case, arithmetic: str) -> ConcreteCase:
-        return self.get(case, ("concrete", arithmetic), lambda: case.concrete(self.seed, arithmetic))
+    def concrete(self, case: Case, target: Target) -> ConcreteCase:
+        def make() -> ConcreteCase:
+            concrete = case.concrete(self.seed, target.arithmetic)
+            return concrete if target.gradients else forward_only(concrete)
 
-    def reference(self, case: Case, arithmetic: str) -> OracleReference:
-        return self.get(
-            case, ("oracle", arithmetic), lambda: OracleReference(self.concrete(case, arithmetic), arithmetic)
-        )
+        return self.get(case, ("concrete", target.arithmetic, target.gradients), make)
+
+    def reference(self, case: Case, target: Target) -> OracleReference:
+        topic = "oracle", target.arithmetic, target.gradients
+        return self.get(case, topic, lambda: OracleReference(self.concrete(case, target), target.arithmetic))
 
     def get(self, case: Case, topic: Hashable, make: Callable[[], _Value]) -> _Value:
         store = self._store(case)

@@ -48,7 +48,7 @@ class LiveTarget:
 
     def concrete(self, case: Case) -> ConcreteCase:
         """The case with this run's values."""
-        return self.runner.cache.concrete(case, self.spec.arithmetic)
+        return self.runner.cache.concrete(case, self.spec)
 
     def reference(self, concrete: ConcreteCase) -> OracleReference:
         return OracleReference(concrete, self.spec.arithmetic)

@@ -63,13 +63,12 @@ class CaseRunner:
     def _run(self, target: BackendTarget, case: Case) -> Execution:
         if reason := target.lacks(case):
             raise Unsupported(reason)
-        arithmetic = target.spec.arithmetic
         batched = self._batcher.take(target, case, functools.partial(self._may_join, target))
         if batched is None:
             return self._run_alone(target, case)
         if batched.error:
             together = Comparison([mismatch_of(batched.error)])
-        elif not (together := judge_repeated(self.cache.reference(case, arithmetic), batched.runs)).mismatches:
+        elif not (together := judge_repeated(self.cache.reference(case, target.spec), batched.runs)).mismatches:
             return batched.runs, together
         # A fault that shows alone too is reported as that, which is simpler to reproduce.
         runs, alone = self._run_alone(target, case)
@@ -79,11 +78,11 @@ class CaseRunner:
         return runs, replace(together, batch=tuple(member.id for member in batched.members))
 
     def _run_alone(self, target: BackendTarget, case: Case) -> Execution:
-        concrete = self.cache.concrete(case, target.spec.arithmetic)
+        concrete = self.cache.concrete(case, target.spec)
         runs = self.pool.execute(target, concrete)
 
         def judge_by(reference: OracleReference | None) -> Comparison:
-            return judge_repeated(reference or self.cache.reference(case, target.spec.arithmetic), runs)
+            return judge_repeated(reference or self.cache.reference(case, target.spec), runs)
 
         return runs, self.judge_network(target, concrete, judge_by) if case.subject.kind == "model" else judge_by(None)
 

@@ -37,6 +37,10 @@ class BackendTarget:
     def has(self, *capabilities: Capability) -> bool:
         return all(capability in self.spec.capabilities for capability in capabilities)
 
+    def applies(self, case: Case, needs: Iterable[Capability] = ()) -> bool:
+        """Whether a check means anything here. Without gradients, one of gradients or of training does not."""
+        return self.spec.gradients or not (case.variant.of_gradients or Capability.STEP in needs)
+
     def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:
         """Why the case cannot run here, as far as the adapter has declared; empty if it can."""
         if missing := [op for op in case.blueprint.graph.ops if op not in self._operators]:

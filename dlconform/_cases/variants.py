@@ -38,6 +38,8 @@ class Variant:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the Call."""
     meets_kinks: bool = False
+    of_gradients: bool = False
+    """Whether it changes nothing in the forward pass, and so does not apply to a target without gradients."""
     words: str = ""
     """Completes "with ..." in the messages of `check_op`."""
 
@@ -114,20 +116,22 @@ ACCUMULATE = Variant(
     "accumulate",
     Capability.ACCUMULATE,
     options={"accumulate": True, "passes": 2, "prefill": PREFILL},
+    of_gradients=True,
     words="gradients that accumulate over two passes",
 )
 PREFILLED = Variant(
     "prefilled",
     Capability.OVERWRITE,
     options={"prefill": PREFILL},
+    of_gradients=True,
     words=f"gradient buffers that hold {PREFILL} beforehand",
 )
 MODE_VARIANTS = (
     INFERENCE,
     ACCUMULATE,
     PREFILLED,
-    Variant("forward-mode", Capability.FORWARD_MODE, "forward_mode"),
-    Variant("second-order", Capability.SECOND_ORDER, "second_order"),
+    Variant("forward-mode", Capability.FORWARD_MODE, "forward_mode", of_gradients=True),
+    Variant("second-order", Capability.SECOND_ORDER, "second_order", of_gradients=True),
 )
 
 
@@ -193,13 +197,14 @@ def value_probes(inputs: Mapping[str, Array]) -> Iterator[tuple[Variant, dict[st
 
 def _frozen(differentiable: Sequence[str]) -> Iterator[Variant]:
     for name in differentiable if len(differentiable) > 1 else ():
-        yield Variant(f"frozen:{name}", frozen=name, words=f"{name} frozen")
+        yield Variant(f"frozen:{name}", frozen=name, of_gradients=True, words=f"{name} frozen")
 
 
 def _in_layout(layout: str, role: str, names: Iterable[str], shapes: Mapping[str, Shape]) -> Iterator[Variant]:
     """One variant for those of the tensors that can have the layout, if any can."""
     if layouts := {name: layout for name in names if can_lay_out(layout, shapes[name])}:
-        yield Variant(f"{layout}:{role}", Capability.LAYOUTS, layouts=layouts, words=f"a {layout} {role}")
+        name, words = f"{layout}:{role}", f"a {layout} {role}"
+        yield Variant(name, Capability.LAYOUTS, layouts=layouts, of_gradients=role == "cotangent", words=words)
 
 
 def _twins(blueprint: Blueprint, names: list[str]) -> tuple[str, str] | None:

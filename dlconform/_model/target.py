@@ -73,6 +73,8 @@ class Target:
     batched: bool = False
     """Whether compiling many cases as one graph saves time."""
     routes: tuple[Route, ...] = ()
+    gradients: bool = True
+    """False for a target that only runs forward. Its calls have no cotangents, and it gets no check of gradients."""
 
 
 def names_target(pattern: str, target: str) -> bool:

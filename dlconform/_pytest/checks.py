@@ -89,7 +89,9 @@ def checks_of(function: pytest.Function, plans: Iterable[TargetPlan]) -> Iterato
             for chosen in itertools.product(*choices):
                 label, values = ":".join(label for label, _ in chosen), [value for _, value in chosen]
                 further = (capability for value in values for capability in getattr(value, "needs", ()))
-                yield Check(suites[0], name, plan, case, label, (*required, *further)), values
+                check = Check(suites[0], name, plan, case, label, (*required, *further))
+                if plan.target.applies(case, check.needs):
+                    yield check, values
 
 
 def each_arguments(function: pytest.Function) -> dict[str, ValueSource]:

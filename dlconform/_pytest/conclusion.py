@@ -92,6 +92,7 @@ def _describe(backend: Discovery) -> dict[str, Any]:
             "hardware": target.hardware,
             "dtypes": list(target.dtypes),
             "models_only": Capability.OPERATORS not in target.capabilities,
+            "gradients": target.gradients,
             "routes": [{**dataclasses.asdict(route), "reach": route.reach.value} for route in target.routes],
         }
         for target in backend.targets

@@ -25,15 +25,16 @@ class Kind(enum.Flag):
     """Computes in a coarser format on purpose. Its budgets are too wide to follow training."""
     OWN_WEIGHTS = enum.auto()
     """Stores weights in its own way, and does not merely swap the baseline's kernels."""
+    FORWARD_ONLY = enum.auto()
+    """Has no gradients. Such a baseline's outputs are checked under device parity."""
     FAST = enum.auto()
     MEDIUM = enum.auto()
     SLOW = enum.auto()
 
 
-ANY, (BASELINE, PRIMARY, REPEAT, ACCELERATOR, REPLICATED, BATCHED, REDUCED, OWN_WEIGHTS, FAST, MEDIUM, SLOW) = (
-    Kind.ANY,
-    Kind,
-)
+ANY = Kind.ANY
+BASELINE, PRIMARY, REPEAT, ACCELERATOR, REPLICATED, BATCHED, REDUCED, OWN_WEIGHTS, FORWARD_ONLY, *_SPEEDS = Kind
+FAST, MEDIUM, SLOW = _SPEEDS
 SPEEDS = {Cost.LOW: FAST, Cost.MEDIUM: MEDIUM, Cost.HIGH: SLOW}
 _ALL, _BOTH = ("*",), ("float32", "float64")
 _TRAINED = (("MLP", "float32"), ("MLP", "float64"), ("TransformerBlock", "float32"))
@@ -50,8 +51,8 @@ class Scope:
 
     selected: bool = _row(True, quick={PRIMARY: True, ANY: False})
     """Whether it runs without being named by --target or --require."""
-    baseline: bool = _row(False, **{name: {BASELINE: True} for name in PROFILES})
-    parity: bool = _row(True, **{name: {BASELINE: False} for name in PROFILES})
+    baseline: bool = _row(False, **{name: {FORWARD_ONLY: False, BASELINE: True} for name in PROFILES})
+    parity: bool = _row(True, **{name: {FORWARD_ONLY: True, BASELINE: False} for name in PROFILES})
 
     # The catalog.
     tier: int = _row(
@@ -79,7 +80,11 @@ class Scope:
         _BOTH[:1], standard={BASELINE: _BOTH}, full={BASELINE: _BOTH, SLOW: _BOTH[:1], ANY: _BOTH}
     )
     model_samples: int | None = _row(1, full={ANY: None})
-    training: bool = _row(False, standard={BASELINE: True, SLOW: False, ANY: True}, full={ANY: True})
+    training: bool = _row(
+        False,
+        standard={FORWARD_ONLY: False, BASELINE: True, SLOW: False, ANY: True},
+        full={FORWARD_ONLY: False, ANY: True},
+    )
     """Optimizer steps, and gradients of a model's inputs."""
     trained_models: tuple[tuple[str, str], ...] = _row(
         _TRAINED[:1], full={SLOW: _TRAINED[:1], REPLICATED: _TRAINED[:2], ANY: _TRAINED}
@@ -157,6 +162,7 @@ def kind_of(target: BackendTarget) -> Kind:
         BATCHED: spec.batched,
         REDUCED: spec.arithmetic,
         OWN_WEIGHTS: _has_own_weights(target),
+        FORWARD_ONLY: not spec.gradients,
     }
     return functools.reduce(Kind.__or__, (kind for kind, holds in facts.items() if holds), SPEEDS[spec.cost])
 
