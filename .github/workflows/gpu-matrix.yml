@@ -24,6 +24,30 @@ on:
         description: pip requirements of the builds to test, one a line; without them, the pinned releases
         type: string
         default: ""
+      pythons:
+        description: BACKEND=PATH of an interpreter on the runners that has the build to test, one a line
+        type: string
+        default: ""
+      preload:
+        description: BACKEND=MODULE to import before discovery, one a line
+        type: string
+        default: ""
+      compilers:
+        description: Names of torch.compile backends, one a line
+        type: string
+        default: ""
+      device:
+        description: Glob of the device that every job must check
+        type: string
+        default: cuda*
+      known:
+        description: Path of a known-defect file in the caller's repository
+        type: string
+        default: ""
+      name:
+        description: The report's artifact is NAME-report. Each call in one run needs a name of its own
+        type: string
+        default: dlconform
       baseline-run:
         description: Id of an earlier workflow run whose report to compare with
         type: string
@@ -33,13 +57,17 @@ on:
         type: boolean
         default: false
       repository:
-        description: The repository that holds dlconform, if it is not the caller's
+        description: The repository that holds dlconform, if not the one that holds this workflow
         type: string
         default: ""
       ref:
-        description: Its branch, tag or commit
+        description: Its branch, tag or commit, if not this workflow's own commit
         type: string
         default: ""
+    secrets:
+      token:
+        description: Reads dlconform's repository, if that is private and not the caller's
+        required: false
 
 permissions:
   contents: read
@@ -54,14 +82,54 @@ jobs:
     runs-on: ubuntu-24.04
     outputs:
       shards: ${{ steps.plan.outputs.shards }}
+      call: ${{ steps.plan.outputs.call }}
+      repository: ${{ steps.source.outputs.repository }}
+      ref: ${{ steps.source.outputs.ref }}
     steps:
+      - id: inputs
+        name: Refuse inputs that cannot work
+        env:
+          BACKENDS: ${{ inputs.backends }}
+          PACKAGES: ${{ inputs.packages }}
+          PYTHONS: ${{ inputs.pythons }}
+          PRELOAD: ${{ inputs.preload }}
+          COMPILERS: ${{ inputs.compilers }}
+          DEVICE: ${{ inputs.device }}
+        run: |
+          refuse() { echo "$1"; exit 1; }
+          runs() { [[ $BACKENDS == *"\"$1\""* ]]; }
+          while read -r line; do
+            [[ -z $line ]] || { [[ $line == *=?* ]] && runs "${line%%=*}"; } ||
+              refuse "'$line' must start with one of the backends and ="
+          done <<< "$PYTHONS"$'\n'"$PRELOAD"
+          [[ -z $COMPILERS ]] || runs torch || refuse "compilers needs torch among the backends"
+          for backend in mxnet caffe; do
+            if runs "$backend" && [[ $DEVICE != cpu* && ${PACKAGES,,} != *"$backend"* && $PYTHONS != *"$backend="* ]]; then
+              refuse "dlconform installs only a CPU build of $backend. Name yours in packages or pythons, or set device to cpu"
+            fi
+          done
       - id: plan
         name: Number the shards
         env:
           SHARDS: ${{ inputs.shards }}
+          INPUTS: ${{ toJSON(inputs) }}
         run: |
           [[ $SHARDS =~ ^[1-9][0-9]*$ ]] || { echo "shards must be a whole number, at least 1"; exit 1; }
           echo "shards=[$(seq "$SHARDS" | paste -sd , -)]" >> "$GITHUB_OUTPUT"
+          # Every call of this workflow in one run shares the artifacts' names.
+          echo "call=$(sha256sum <<< "$INPUTS" | cut -c 1-12)" >> "$GITHUB_OUTPUT"
+      - id: source
+        name: Find the commit of dlconform that the caller has named
+        env:
+          REPOSITORY: ${{ inputs.repository }}
+          REF: ${{ inputs.ref }}
+          # Through JSON, since actionlint does not know these two properties.
+          OWN_REPOSITORY: ${{ fromJSON(toJSON(job)).workflow_repository || github.repository }}
+          OWN_COMMIT: ${{ fromJSON(toJSON(job)).workflow_sha }}
+        run: |
+          REPOSITORY=${REPOSITORY:-$OWN_REPOSITORY}
+          [[ ${REPOSITORY,,} != "${OWN_REPOSITORY,,}" ]] || REF=${REF:-$OWN_COMMIT}
+          printf 'repository=%s\nref=%s\n' "$REPOSITORY" "$REF" >> "$GITHUB_OUTPUT"
 
   check:
     needs: plan
@@ -75,13 +143,20 @@ jobs:
     timeout-minutes: 180
     env:
       BACKEND: ${{ matrix.backend }}
+      PYTHONS: ${{ inputs.pythons }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          repository: ${{ inputs.repository || github.repository }}
-          ref: ${{ inputs.ref }}
+          repository: ${{ needs.plan.outputs.repository }}
+          ref: ${{ needs.plan.outputs.ref }}
+          token: ${{ secrets.token || github.token }}
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        if: ${{ inputs.known != '' || contains(inputs.packages, './caller') }}
+        with:
+          path: caller
+          persist-credentials: false
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - id: install
@@ -91,7 +166,9 @@ jobs:
         run: |
           python -m venv .venv
           echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
-          if [ -n "$PACKAGES" ]; then
+          if grep -q "^ *$BACKEND=" <<< "$PYTHONS"; then
+            .venv/bin/pip install --constraint requirements/pins.txt .
+          elif [ -n "$PACKAGES" ]; then
             echo "$PACKAGES" > packages.txt
             .venv/bin/pip install . --requirement packages.txt
             # An environment that an earlier job built on this runner would be tested in their place.
@@ -104,17 +181,27 @@ jobs:
           fi
       - id: check
         name: Check
+        timeout-minutes: 170
         env:
           PROFILE: ${{ inputs.profile }}
           SHARD: ${{ matrix.shard }}/${{ inputs.shards }}
           REPORT: shards/${{ matrix.backend }}-${{ strategy.job-index }}
+          PRELOAD: ${{ inputs.preload }}
+          COMPILERS: ${{ inputs.compilers }}
+          DEVICE: ${{ inputs.device }}
+          KNOWN: ${{ inputs.known }}
         run: |
-          dlconform run -n auto --backend "$BACKEND" --profile "$PROFILE" --shard "$SHARD" \
-            --require "$BACKEND/cuda*" --report-dir "$REPORT"
-      - uses: actions/upload-artifact@v4
+          options=(--backend "$BACKEND" --profile "$PROFILE" --shard "$SHARD" --require "$BACKEND/$DEVICE")
+          while read -r line; do [[ $line != "$BACKEND="* ]] || options+=("--python=$line"); done <<< "$PYTHONS"
+          while read -r line; do [[ $line != "$BACKEND="* ]] || options+=("--preload=$line"); done <<< "$PRELOAD"
+          while read -r line; do [[ -z $line || $BACKEND != torch ]] || options+=("--compiler=$line"); done <<< "$COMPILERS"
+          [[ -z $KNOWN ]] || options+=("--known=caller/$KNOWN")
+          # Only the step's own process is told of a time-out, and dlconform must hear of it to write its report.
+          exec dlconform run -n auto "${options[@]}" --report-dir "$REPORT"
+      - uses: actions/upload-artifact@v7
         if: ${{ always() }}
         with:
-          name: dlconform-shard-${{ strategy.job-index }}
+          name: dlconform-shard-${{ needs.plan.outputs.call }}-${{ strategy.job-index }}
           path: |
             shards/*/results.json
             shards/*/dlconform-unfinished.jsonl
@@ -122,22 +209,23 @@ jobs:
           overwrite: true
 
   publish:
-    needs: check
-    if: ${{ !cancelled() }}
+    needs: [plan, check]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          repository: ${{ inputs.repository || github.repository }}
-          ref: ${{ inputs.ref }}
+          repository: ${{ needs.plan.outputs.repository }}
+          ref: ${{ needs.plan.outputs.ref }}
+          token: ${{ secrets.token || github.token }}
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: pip install --constraint requirements/pins.txt .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
-          pattern: dlconform-shard-*
+          pattern: dlconform-shard-${{ needs.plan.outputs.call }}-*
           merge-multiple: true
           path: shards
       - id: merge
@@ -145,12 +233,12 @@ jobs:
         run: |
           dlconform merge shards/* --report-dir report
       - id: baseline
-        uses: actions/download-artifact@v4
+        uses: actions/download-artifact@v8
         if: ${{ !cancelled() && inputs.baseline-run != '' }}
         # Artifacts expire. Without this, a run that compares with the last good one could never pass again.
         continue-on-error: true
         with:
-          name: dlconform-report
+          name: ${{ inputs.name }}-report
           run-id: ${{ inputs.baseline-run }}
           github-token: ${{ github.token }}
           path: baseline
@@ -168,9 +256,10 @@ jobs:
         if: ${{ !cancelled() }}
         run: |
           cat report/*.md >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
-          name: dlconform-report
+          name: ${{ inputs.name }}-report
           path: report
-          overwrite: true
+          # Two calls with one name must fail, and not lose a report.
+          overwrite: ${{ github.run_attempt != '1' }}

@@ -32,3 +32,7 @@ jobs:
     with:
       runners: ${{ vars.GPU_RUNNERS }}
       baseline-run: ${{ needs.baseline.outputs.run }}
+      packages: ${{ vars.GPU_PACKAGES }}
+      preload: ${{ vars.GPU_PRELOAD }}
+      compilers: ${{ vars.GPU_COMPILERS }}
+      device: ${{ vars.GPU_DEVICE || 'cuda*' }}
