@@ -159,7 +159,9 @@ def test_a_framework_that_does_not_import_leaves_nothing(empty_path):
 def test_an_unsolved_build_is_installed_by_the_address_that_conda_gives(empty_path, answer):
     log = fake_conda(empty_path, answer)
     python = install("toy", backend_with(module="json", conda_unsolved=("toy=1=0",)))
-    assert log.read_text().splitlines()[-1] == f"install --yes --prefix {python.parent.parent} file:///toy-1-0.conda"
+    # A fresh Miniconda refuses any step that may use its default channels, until their terms are accepted.
+    options = f"--yes --prefix {python.parent.parent} --override-channels --channel conda-forge"
+    assert log.read_text().splitlines()[-1] == f"install {options} file:///toy-1-0.conda"
 
 
 def test_a_build_that_conda_lacks_is_named_before_any_download(empty_path):

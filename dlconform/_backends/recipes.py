@@ -86,7 +86,7 @@ def _build_with_conda(name: str, recipe: Recipe, prefix: Path, conda: str) -> No
     _run(conda, "create", "--yes", "--prefix", prefix, *_CHANNEL, *packages)
     if addresses:
         say(name, f"adding {' '.join(recipe.conda_unsolved)}")
-        _run(conda, "install", "--yes", "--prefix", prefix, *addresses)  # an address bypasses the solver
+        _run(conda, "install", "--yes", "--prefix", prefix, *_CHANNEL, *addresses)  # an address bypasses the solver
 
 
 def _address(conda: str, spec: str) -> str:
