@@ -24,7 +24,7 @@ from dlconform._model.mismatch import Key, Mismatch
 
 _JUMP = 0.05
 _NUDGE = 2.0**-5
-_SECOND_RUN_BUDGETS = 16
+SECOND_RUN_BUDGETS = 16
 _FLICKER_POINTS = 64
 # Lower than the oracle's, so that values rounded to a half format still move by different amounts.
 _LEAST_NOISE = 0.2
@@ -75,7 +75,7 @@ class TrustedReference(CodeReference):
     def judge_second_run(self, second: Run) -> list[Mismatch]:
         """Jittered runs would vary as much as this one does, so it gets a fixed number of budgets instead."""
         fixed = copy.copy(self)
-        fixed.jitter_pairs, fixed._budgets = (), _SECOND_RUN_BUDGETS
+        fixed.jitter_pairs, fixed._budgets = (), SECOND_RUN_BUDGETS
         return [] if identical(self.run, second) else unrepeated(fixed, replace(second, inputs={}), "in a second run")
 
     def narrowest(self, key: Key) -> Tolerance:

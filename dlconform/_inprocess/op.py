@@ -144,7 +144,10 @@ def _check(example: Example, order: int, collector: ResultCollector) -> None:
             errors[device] = error
             continue
         away = _check_device(there, order, collector)
-        if home and away and not program.is_random:
+        if home and away and program.is_random:
+            message = "the function draws random numbers, and devices differ in those"
+            collector.add("parity", suite="device_parity", device=device, outcome="unsupported", message=message)
+        elif home and away:
             mismatch = first_of(judge(home, away.run).mismatches, f", as on {program.device}")
             collector.add("parity", mismatch, suite="device_parity", device=device)
     # Tensors that the function holds on to stay where they are, so it cannot be expected to run elsewhere.

@@ -15,6 +15,7 @@ from dlconform._inprocess.backends import reseed
 from dlconform._inprocess.errors import BadType, BadValue, CodeRaised, described, users_code
 from dlconform._inprocess.interface import InProcessBackend, Interceptor, ModelHandle
 from dlconform._inprocess.progress import Progress
+from dlconform._inprocess.randomness import depends_on_seed
 from dlconform._inprocess.state import Snapshot
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
@@ -189,8 +190,7 @@ class Program(ArrayFunction):
             run = program.run() if self.handle is None else Run(program.forward())
             return run.outputs | {name: np.asarray(g == 0) for name, g in run.gradients.items()}
 
-        first = signature(0)
-        return not all(same(first, signature(seed)) for seed in range(1, 5))
+        return depends_on_seed(signature, self.precision)
 
 
 def afterwards(name: str) -> str:

@@ -72,7 +72,10 @@ def check_call_variants(plain: TrustedReference, collector: ResultCollector) -> 
         # No caller can hand over elements that share their memory, to be overwritten.
         unwritable = any(layout == "broadcast" and name in program.writable for name, layout in variant.layouts.items())
         unwritable |= variant is ACCUMULATE and bool(program.overwritten)  # its second pass needs them as they were
-        if variant.needs not in capabilities or (lays_out_an_input and is_random) or unwritable:
+        if variant.needs not in capabilities or unwritable:
+            continue
+        if lays_out_an_input and is_random:
+            add(variant.name, outcome="unsupported", message="it draws random numbers, which depend on the layout")
             continue
         try:
             add(variant.name, _judge_variant(plain, variant))
