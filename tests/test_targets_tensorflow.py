@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,7 @@ import pytest
 
 from dlconform.adapter import Call, FellBack, Graph, Node, Optimizer
 from dlconform.adapters.tensorflow import BACKEND
+from dlconform.adapters.tensorflow.refusals import REFUSALS
 
 EXPECTED = {
     "output on another device": "y is on CPU:1, not on CPU:0",
@@ -54,6 +56,52 @@ def test_honest_targets_pass_their_proofs(observed):
 
 def test_each_replica_is_read_and_run_from_its_own_memory(observed):
     assert observed["one copy zeroed"] == {"read": [4.0, 0.0], "run": [8.0, 0.0]}
+
+
+def test_only_a_layer_on_a_gpu_may_take_cudnn(observed):
+    """The GPU is a stand-in: Keras is told that it has one, and a graph is traced for it and never run."""
+    assert observed["takes cudnn"] == {"CPU:0 eager": False, "CPU:0": False, "GPU:0": True, "GPU:0 xla": False}
+
+
+def test_a_missing_device_is_no_refusal(observed):
+    assert "Could not satisfy" in observed["missing device"]
+    assert not any(re.search(refusal.pattern, observed["missing device"]) for refusal in REFUSALS)
+
+
+def test_tf32_has_a_process_of_its_own(observed):
+    assert observed["own process"] == ["tf32"]
+
+
+def observe_cudnn():
+    import tensorflow as tf
+    from keras.src.backend.tensorflow import rnn
+
+    from dlconform.adapters.tensorflow.ops import layers, recurrent
+
+    def built_on_the_cpu(*arguments, **options):
+        with tf.device("CPU:0"):
+            return layers.built(*arguments, **options)
+
+    def layer(device):
+        with tf.device(device):
+            inputs = [tf.ones(shape) for shape in ((2, 1, 3), (1, 8, 3), (1, 8, 2), (1, 16))]
+            return recurrent.lstm(*inputs, *[None] * 4, dtype="float32", direction="forward", layout=0, hidden_size=2)
+
+    def traced(device, **options):
+        return tf.function(lambda: layer(device), autograph=False, **options).get_concrete_function
+
+    ways = {"CPU:0 eager": lambda: layer("CPU:0"), "CPU:0": traced("CPU:0"), "GPU:0": traced("GPU:0")}
+    ways["GPU:0 xla"] = traced("GPU:0", jit_compile=True)
+    taken = {}
+    for name, way in ways.items():
+        with (
+            mock.patch.object(recurrent, "built", built_on_the_cpu),
+            mock.patch.object(rnn, "_is_gpu_available", lambda: True),
+            mock.patch.object(rnn, "_cudnn_lstm", side_effect=NotImplementedError) as cudnn,
+        ):
+            way()
+        taken[name] = cudnn.called
+    return taken
 
 
 def observe():
@@ -127,10 +175,16 @@ def observe():
     if "mixed" in targets:
         faults["mixed not rewritten"] = run("mixed", mock.patch.object(tf.config.optimizer, "set_experimental_options"))
 
+    with pytest.raises(tf.errors.InvalidArgumentError) as missing, tf.device("GPU:99"):
+        tf.sin(ones)
+    on_ampere = [mode.target for mode in gpu_modes(0, {"compute_capability": (8, 0)})]
     mirrored = build("mirrored")
     mirrored.variables()["w"].values[1].assign(0 * ones)
     return {
         "faults": faults,
+        "takes cudnn": observe_cudnn(),
+        "missing device": str(missing.value),
+        "own process": [target.mode for target in on_ampere if target.environment],
         "honest": {mode: run(mode) for mode, target in targets.items() if not target.environment},
         "one copy zeroed": {
             "read": [float(copy["w"].sum()) for copy in mirrored.read()],

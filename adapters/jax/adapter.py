@@ -53,3 +53,6 @@ class JaxAdapter(Adapter):
             return Memory(sum(array.nbytes for array in jax.live_arrays(device.platform)))
         in_use = stats["bytes_in_use"]
         return Memory(in_use, cached=max(stats.get("pool_bytes", 0) - in_use, 0))
+
+    def probe(self, target: Target) -> None:
+        np.asarray(jax.device_put(np.zeros(1, np.float32), find_device(target.device)))

@@ -14,7 +14,7 @@ from . import derivatives
 from .derivatives import Derivative, Results
 from .optimizer import Stepper
 from .proofs import prove_arithmetic, prove_placement, staged
-from .targets import find_device, other_device
+from .targets import find_device, matmul_precision, other_device
 from .tensors import Tensors, fetch, host_copy, put, to_numpy
 
 
@@ -77,8 +77,7 @@ class JaxExecutor(Executor):
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:
-        precision = "tensorfloat32" if self._target.arithmetic == "tf32" else "highest"
-        with jax.default_device(self._device), jax.default_matmul_precision(precision):
+        with jax.default_device(self._device), jax.default_matmul_precision(matmul_precision(self._target)):
             if (self._target.hardware or self._target.arithmetic) and self._device == find_device(self._target.device):
                 prove_arithmetic(self._target, self._device)
             yield

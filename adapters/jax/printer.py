@@ -6,7 +6,7 @@ import importlib.util
 
 from dlconform.adapter import Printer, Script, require
 
-from .targets import gpus
+from .targets import gpus, matmul_precision
 
 
 class JaxPrinter(Printer):
@@ -81,7 +81,7 @@ def _choose_device(script: Script) -> None:
     if index or gpus():
         settings["jax_default_device"] = f"jax.devices({platform!r})[{index or 0}]"
     if target.hardware:
-        settings["jax_default_matmul_precision"] = repr("tensorfloat32" if target.arithmetic else "highest")
+        settings["jax_default_matmul_precision"] = repr(matmul_precision(target))
     script.lines += [f"jax.config.update({name!r}, {value})" for name, value in settings.items()]
     script.cleanup += [f"jax.config.update({name!r}, None)" for name in settings]
 

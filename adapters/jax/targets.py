@@ -59,3 +59,8 @@ def find_device(name: str) -> Any:
 def other_device(name: str) -> Any:
     """Where a move from the named device goes."""
     return find_device("cpu:1" if name == "cpu" else "cpu")
+
+
+def matmul_precision(target: Target) -> str:
+    """At `tensorfloat32` only cuBLAS uses TF32. At `default` XLA's Triton kernels do too."""
+    return "default" if target.arithmetic == "tf32" else "highest"

@@ -13,7 +13,7 @@ from .printer import MXNetPrinter
 from .proofs import prove_mkldnn_off
 from .refusals import REFUSALS
 from .symbol import SymbolExecutor
-from .targets import HYBRID_FLAGS, discover
+from .targets import HYBRID_FLAGS, discover, find_context
 
 
 class MXNetAdapter(Adapter):
@@ -40,3 +40,6 @@ class MXNetAdapter(Adapter):
         if params or target.mode in (*HYBRID_FLAGS, "contexts"):
             return GluonExecutor(graph, params, target, self.operators)
         return ImperativeExecutor(graph, target, self.operators)
+
+    def probe(self, target: Target) -> None:
+        mx.nd.array([0.0], find_context(target.device)).asnumpy()

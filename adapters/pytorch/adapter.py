@@ -55,6 +55,9 @@ class TorchAdapter(Adapter):
             return None
         return Memory(in_use, held - in_use)
 
+    def probe(self, target: Target) -> None:
+        torch.zeros(1).to(target.device).cpu()
+
     def _running_ranks(self, device: str) -> Ranks:
         if self._ranks is not None and not (self._ranks.running and self._ranks.device == device):
             self._ranks.stop()

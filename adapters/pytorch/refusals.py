@@ -23,5 +23,11 @@ REFUSALS = (
         ops=("CTCLoss", "GatherND", "GaussianNLLLoss"),
     ),
     Refusal(r"intentionally marked that the function `pack_padded_sequence`", "PyTorch compiles no packed sequences"),
+    Refusal(
+        r"(cudnn|miopen) RNN backward can only be called in training mode",
+        "this device's recurrent layers have no backward pass in inference mode",
+        ops=("GRU", "LSTM", "RNN"),
+    ),
+    Refusal(r"BCELoss are unsafe to autocast", "autocast refuses this loss", ops=("BinaryCrossEntropyLoss",)),
     Refusal(r"is not currently implemented for the MPS device", "PyTorch has no MPS kernel for this operator"),
 )

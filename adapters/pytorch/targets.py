@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ def register_lazy_device() -> bool:
 def discover() -> list[Target]:
     targets = _cpu_targets()
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        targets += _cuda_targets(index)
+        targets += _cuda_targets(index) if _has_kernels(index) else []
     if torch.backends.mps.is_available():
         targets.append(_eager("mps", _WITHOUT_FLOAT64, torch.backends.mps.get_name()))
     for index in range(torch.xpu.device_count() if torch.xpu.is_available() else 0):
@@ -65,6 +66,21 @@ def _cpu_targets() -> list[Target]:
     return targets
 
 
+def _has_kernels(index: int) -> bool:
+    """A build lists even the cards that it was not compiled for, as one for CUDA 13 does a V100."""
+    try:
+        torch.ones(1, device=f"cuda:{index}").cpu()
+    except RuntimeError as error:
+        return not re.search("no kernel image is available|invalid device function", str(error))
+    return True
+
+
+def _has_triton() -> bool:
+    """Triton builds the launcher of its kernels with a C compiler."""
+    compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    return bool(importlib.util.find_spec("triton")) and any(map(shutil.which, compilers))
+
+
 def _cuda_targets(index: int) -> list[Target]:
     card = torch.cuda.get_device_properties(index)
     since_ampere = card.major >= 8
@@ -73,7 +89,7 @@ def _cuda_targets(index: int) -> list[Target]:
     targets = [eager, _channels_last(eager), _mixed(eager, "autocast", "bfloat16" if since_ampere else "float16")]
     if since_ampere and not torch.version.hip:
         targets.append(_mixed(eager, "tf32", "tf32"))
-    if card.major >= 7 and importlib.util.find_spec("triton"):
+    if card.major >= 7 and _has_triton():
         targets.append(_inductor(eager))
     has_nccl = torch.distributed.is_available() and torch.distributed.is_nccl_available()
     if index == 0 and torch.cuda.device_count() > 1 and has_nccl:

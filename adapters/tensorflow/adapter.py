@@ -53,3 +53,7 @@ class TensorFlowAdapter(Adapter):
             return None
         device = self._modes[target.device, target.mode].device
         return Memory(in_use=tf.config.experimental.get_memory_info(device)["current"])
+
+    def probe(self, target: Target) -> None:
+        with tf.device(self._modes[target.device, target.mode].device):
+            tf.identity(tf.constant([0.0])).numpy()

@@ -53,7 +53,9 @@ def gpu_modes(index: int, details: dict[str, Any]) -> list[Mode]:
     modes = [eager, *_compiled(eager)]
     generation = details.get("compute_capability", (0, 0))[0]
     if generation >= 8:
-        modes.append(_variant(eager, "tf32", dtypes=("float32",), capabilities=_ONE_DEVICE, arithmetic="tf32"))
+        tf32 = _variant(eager, "tf32", dtypes=("float32",), capabilities=_ONE_DEVICE, arithmetic="tf32")
+        # A convolution keeps its first plan when TF32 is switched. The variable only gives the target its own process.
+        modes.append(_variant(tf32, "tf32", environment={"DLCONFORM_TF32": "1"}))
     if generation >= 7:
         modes.append(_mixed(eager, "float16", "auto_mixed_precision"))
     return modes

@@ -1,9 +1,11 @@
 """What this machine has: cores, memory, and the GPUs that the driver sees."""
 
 import contextlib
+import ctypes
 import functools
 import os
 import platform
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,16 +60,14 @@ def cpu_model() -> str:
 
 @contextlib.contextmanager
 def nvml() -> Iterator[list[Any]]:
-    """Handles of the GPUs that CUDA_VISIBLE_DEVICES leaves visible; none without a driver."""
+    """Handles of the GPUs and MIG instances that CUDA sees, in its order; none without NVIDIA's driver."""
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:
         yield []
         return
     try:
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        uuids = [str(pynvml.nvmlDeviceGetUUID(handle)) for handle in handles]
-        yield [handles[index] for index in _visible(uuids, os.environ.get("CUDA_VISIBLE_DEVICES"))]
+        yield [_handle(each) for each in _cuda_uuids()]
     finally:
         pynvml.nvmlShutdown()
 
@@ -100,16 +100,26 @@ def driver_version() -> str:
     return ""
 
 
-def _visible(uuids: list[str], setting: str | None) -> list[int]:
-    """As CUDA reads the variable: indices or prefixes of UUIDs, up to the first that names no device."""
-    if setting is None:
-        return list(range(len(uuids)))
-    chosen = []
-    for word in map(str.strip, setting.split(",")):
-        matches = [
-            i for i, uuid in enumerate(uuids) if word == str(i) or (word.startswith("GPU-") and uuid.startswith(word))
-        ]
-        if len(matches) != 1:
-            break
-        chosen += matches
-    return chosen
+@functools.cache
+def _cuda_uuids() -> list[uuid.UUID]:
+    """NVML itself lists whole cards in the order of their buses, and ignores CUDA's variables."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+        get_uuid = cuda.cuDeviceGetUuid_v2  # the first version gives a MIG instance its card's
+    except (OSError, AttributeError):
+        return []
+    count, device, octets = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.pointer(count)):
+        return []
+    return [
+        uuid.UUID(bytes=octets.raw)
+        for index in range(count.value)
+        if not (cuda.cuDeviceGet(ctypes.pointer(device), index) or get_uuid(octets, device))
+    ]
+
+
+def _handle(device: uuid.UUID) -> Any:
+    try:
+        return pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{device}")
+    except pynvml.NVMLError:
+        return pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{device}")

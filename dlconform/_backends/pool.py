@@ -1,7 +1,6 @@
 """The few backend processes that one pytest worker keeps alive."""
 
 import contextlib
-import os
 from typing import Any
 
 from dlconform._backends import fingerprint
@@ -29,7 +28,7 @@ class BackendPool:
         self.timeout = timeout
         """The limit on one call into a framework, in seconds."""
         self._live: dict[_Key, BackendProcess] = {}
-        self._first_size: dict[_Key, int] = {}
+        self._most_bytes: dict[_Key, int] = {}
         self._given_up: dict[_Key, str] = {}
         self._caches: dict[str, KernelCache | None] = {}
         self._checks = 0
@@ -46,7 +45,9 @@ class BackendPool:
                 if other[0] != target.backend.name or len(self._live) >= _MOST_LIVE:
                     self._live.pop(other).stop()
             process = self._start(key, target.backend, target.spec)
-            self._first_size[key] = process.resident_bytes()
+            # An accelerator's libraries alone take gigabytes, and are loaded at first use.
+            growth = _MOST_GROWTH * (8 if any(each.hardware for each in target.backend.targets) else 1)
+            self._most_bytes[key] = process.resident_bytes() + growth
         self._live[key] = process
         return process
 
@@ -71,9 +72,7 @@ class BackendPool:
     def between_checks(self) -> None:
         self._checks += 1
         for key, process in list(self._live.items()) if self._checks % _WEIGH_EVERY == 0 else ():
-            # A GPU's libraries alone take gigabytes, and are loaded at first use.
-            limit = _MOST_GROWTH * (8 if os.path.exists("/dev/nvidiactl") else 1)
-            if process.resident_bytes() - self._first_size[key] > limit:
+            if process.resident_bytes() > self._most_bytes[key]:
                 self._live.pop(key).stop()
 
     def close(self) -> None:

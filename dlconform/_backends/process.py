@@ -95,6 +95,9 @@ class BackendProcess:
             raise
         if status == "ok":
             return content
+        if status == "poisoned":
+            self.stop()
+            raise Raised(*content)
         raise {"raised": Raised, "unsupported": Unsupported, "fell-back": FellBack}[status](*content)
 
     def stop(self) -> None:

@@ -33,6 +33,7 @@ class Server:
         self._scratch = os.getcwd()
         self._executors: dict[int, Executor] = {}
         self._kept: list[Array] = []
+        self._accelerators: dict[str, Target] = {}
 
     def load(self, path: str) -> None:
         with building_to_last():
@@ -49,6 +50,8 @@ class Server:
 
     def open(self, handle: int, graph: Graph, params: dict[str, Array], target: Target) -> None:
         self.stage = "open"
+        if target.hardware:
+            self._accelerators[target.device] = target
         if sum(array.nbytes for array in params.values()) > _LARGE_WEIGHTS:
             gc.collect()  # collections are rare, and an earlier network may be waiting for one
         self._executors[handle] = self._adapter.open(graph, params, target)
@@ -84,6 +87,15 @@ class Server:
     def memory(self, target: Target) -> Memory | None:
         gc.collect()
         return self._adapter.memory(target)
+
+    def is_poisoned(self) -> bool:
+        """After an illegal access or a device-side assert, every further call on the device fails too."""
+        try:
+            for target in self._accelerators.values():
+                self._adapter.probe(target)
+        except Exception:
+            return True
+        return False
 
     def heap(self) -> int | None:
         """The bytes that malloc has handed out, if it tells."""
@@ -127,7 +139,8 @@ def serve(channel: socket.socket) -> None:
         except FellBack as error:
             reply = wire.encode(("fell-back", (str(error), error.cause)))
         except Exception as error:
-            reply = wire.encode(("raised", (type(error).__name__, _headline_first(error), server.stage)))
+            status = "poisoned" if server.is_poisoned() else "raised"
+            reply = wire.encode((status, (type(error).__name__, _headline_first(error), server.stage)))
         if server.load_log:
             server.load_log.update()
         channel.sendall(reply)

@@ -23,6 +23,9 @@ class TargetSupport(msgspec.Struct, forbid_unknown_fields=True):
     declined: list[str] = msgspec.field(default_factory=list)
     """The subjects whose first case the adapter declares unsupported."""
 
+    def refuses(self, case: Case) -> bool:
+        return case.subject.name in self.refused.get(group_of(case), ())
+
 
 class Support(msgspec.Struct, forbid_unknown_fields=True):
     version: str
@@ -36,21 +39,35 @@ def group_of(case: Case) -> str:
 
 def supported_since(target: BackendTarget, case: Case) -> str:
     """The version, this one or an earlier one, that is known to run the case on this target. Empty if none is."""
-    record = _record(target.backend.name, target.backend.version)
+    record = _record(target.backend.name)
     rules = record and record.targets.get(target.name.partition("/")[2])
     if not (record and rules and _is_recorded(case) and case.tier <= rules.tier):
         return ""
-    return "" if case.subject.name in rules.refused.get(group_of(case), ()) else record.version
+    with contextlib.suppress(InvalidVersion):
+        if Version(target.backend.version).release < Version(record.version).release:
+            return ""
+    return "" if rules.refuses(case) else record.version
 
 
 def is_expected(target: BackendTarget, case: Case) -> bool:
-    """Whether a case that the target declares should run. Where support is recorded, only first cases are sure to."""
-    record = _record(target.backend.name, target.backend.version)
-    if record is None or (rules := record.targets.get(target.name.partition("/")[2])) is None:
+    """Whether a case that the target declares should run. Where support is recorded, only first cases are sure to.
+
+    A target without a record, such as a GPU, need not run what the baseline, or its own mode on the baseline's device,
+    is known not to. Nor need it run an operator that one of the adapter's refusals names.
+    """
+    record = _record(target.backend.name)
+    if record is None:
         return True
     if not _is_recorded(case):
         return bool(case.subject.implementations)
-    return case.tier == 0 and bool(supported_since(target, case)) and case.subject.name not in rules.declined
+    names = [target.name.partition("/")[2]]
+    if names[0] not in record.targets:
+        if any(set(refusal.ops) & set(case.blueprint.graph.ops) for refusal in target.backend.refusals):
+            return False
+        baseline = (target.baseline or target).spec
+        names = [f"{baseline.device}/{mode}" for mode in (baseline.mode, target.spec.mode)]
+    known = [record.targets[name] for name in names if name in record.targets]
+    return case.tier == 0 and not any(rules.refuses(case) or case.subject.name in rules.declined for rules in known)
 
 
 def _is_recorded(case: Case) -> bool:
@@ -58,12 +75,8 @@ def _is_recorded(case: Case) -> bool:
 
 
 @functools.cache
-def _record(backend: str, version: str) -> Support | None:
+def _record(backend: str) -> Support | None:
     defects = load_backend(backend).known_defects
     if defects is None or not (path := defects.with_name(FILE_NAME)).exists():
         return None
-    record = msgspec.convert(tomllib.loads(path.read_text("utf-8")), Support)
-    with contextlib.suppress(InvalidVersion):
-        if Version(version).release < Version(record.version).release:
-            return None
-    return record
+    return msgspec.convert(tomllib.loads(path.read_text("utf-8")), Support)

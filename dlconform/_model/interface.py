@@ -129,3 +129,6 @@ class Adapter(ABC):
     def memory(self, target: Target) -> Memory | None:
         """The allocator's own count for the target's device, if the framework keeps one."""
         return None
+
+    def probe(self, target: Target) -> None:  # noqa: B027
+        """Copy a tensor to the target's accelerator and back. If that raises after an error, the process is ended."""

@@ -40,7 +40,7 @@ def conclude(
         judged = best_case(coverage) if options.shard and options.shard[1] > 1 else coverage
         report.errors += reports.shortfalls([report.environment | {"coverage": judged}])
     for backend in selection.backends:
-        report.warnings += stray_targets(defects, backend, bool(gpus))
+        report.warnings += stray_targets(defects, backend, bool(report.environment["gpus"]))
         _check_gpus(backend, gpus, options, report)
     return report
 
@@ -77,10 +77,16 @@ def _environment(selection: Selection, gpus: Sequence[machine.Gpu], started: flo
         "selection": options.filters,
         "operators": sum(subject.kind == "operator" for subject in SUBJECTS.values()),
         "models": [name for name, subject in SUBJECTS.items() if subject.kind == "model"],
-        "gpus": [{"name": gpu.name, "memory": gpu.memory} for gpu in gpus],
+        "gpus": [{"name": gpu.name, "memory": gpu.memory} for gpu in gpus] or _accelerators(selection.backends),
         "driver": machine.driver_version(),
         "backends": {backend.name: _describe(backend) for backend in selection.backends},
     }
+
+
+def _accelerators(backends: Sequence[Discovery]) -> list[dict[str, Any]]:
+    """Where NVIDIA's driver knows of none, as under ROCm, the frameworks name them."""
+    found = {target.device: target.hardware for backend in backends for target in backend.targets if target.hardware}
+    return [{"name": name} for name in found.values()]
 
 
 def _describe(backend: Discovery) -> dict[str, Any]:

@@ -33,6 +33,9 @@ def unroll(kernel: Any, kind: str, inputs: Any, direction: str, layout: int, tra
         y, *last = kernel(packed.data, packed.batch_sizes, states if kind == "LSTM" else states[0], *options)
         y, _ = pad_packed_sequence(packed._replace(data=y), bool(layout), total_length=x.shape[layout])
         last = [state.index_select(1, packed.unsorted_indices) for state in last]
+    if y.dtype == torch.float16 and torch.is_autocast_enabled(x.device.type):
+        asked = torch.get_autocast_dtype(x.device.type)
+        require(asked == torch.float16, "cuDNN's recurrent layers autocast to float16, whatever is asked for")
     y = y.unflatten(2, (sides, hidden))
     return (y, *(state.transpose(0, 1) for state in last)) if layout else (y.transpose(1, 2), *last)
 

@@ -28,11 +28,19 @@ def recurrent_layer(kind: str, direction: str, hidden: int, **options: Any) -> A
     return keras.layers.Bidirectional(layer, dtype=options["dtype"]) if direction == "bidirectional" else layer
 
 
+def can_use_cudnn() -> bool:
+    """Keras takes cuDNN whenever it sees a GPU, even for a layer on the CPU, or under XLA, which cannot compile it."""
+    device = tf.DeviceSpec.from_string(tf.constant(0.0).device)
+    return bool(device.device_type == "GPU") and not tf.__internal__.get_enclosing_xla_context()
+
+
 def unroll(kind: str, inputs: Any, direction: str, layout: int, **options: Any) -> Any:
     x, w, r, b, lengths, *initial = inputs
     x = x if layout else tf.transpose(x, (1, 0, 2))
     (batch, steps, _), (sides, _, hidden) = x.shape, r.shape
     options.update(use_bias=b is not None, return_sequences=True, return_state=True, zero_output_for_mask=True)
+    if kind != "RNN" and not can_use_cudnn():
+        options["use_cudnn"] = False
     layer = built(recurrent_layer, tuple(x.shape), kind, direction, hidden, **options)
     two_biases = options.get("reset_after", False)
     weights = [weight for side in range(sides) for weight in layer_weights(kind, w, r, b, side, two_biases)]
