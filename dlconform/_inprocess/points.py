@@ -22,8 +22,8 @@ from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float, stored_like
 
 AGREEMENT = 2e-3
 """Two sound float32 gradients of a model differ by less than this in norm, unless rounding moves units across kinks."""
-_MOST_WIDENED = 400_000_000
-"""Parameters. The float64 copy and its gradients take about 60 bytes for each."""
+_MOST_WIDENED = 200_000_000
+"""Parameters. With a float64 copy and its gradients, a check takes over 100 bytes for each."""
 
 
 def off_special_values(plain: TrustedReference) -> TrustedReference:
