@@ -6,6 +6,7 @@ import uuid
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pynvml
 import pytest
 from planting import run_planted
@@ -15,10 +16,13 @@ from dlconform._backends import machine
 from dlconform._backends.discovery import Discovery
 from dlconform._backends.target import targets_of
 from dlconform._cases.cases import cases_of
+from dlconform._compare.comparison import judge
+from dlconform._compare.oracle import OracleReference
 from dlconform._known.support import is_expected, supported_since
+from dlconform._model.concrete import ConcreteCase
 from dlconform._model.remote import Raised
 from dlconform._oracle.registry import SUBJECTS
-from dlconform.adapter import DTYPES, Target
+from dlconform.adapter import DTYPES, Call, Graph, Node, Run, Target
 from dlconform.adapters.jax.refusals import REFUSALS as JAX
 from dlconform.adapters.pytorch.refusals import REFUSALS as TORCH
 from dlconform.adapters.tensorflow.refusals import REFUSALS as TENSORFLOW
@@ -110,6 +114,7 @@ NO_KERNEL = (
         ("torch", "SigmoidCrossEntropyLoss", "float32", "and torch.nn.BCELoss are unsafe to autocast.", False),
         ("torch", "Relu", "float32", "CUDA error: no kernel image is available for execution on the device", False),
         ("jax", "Inverse", "bfloat16", "INVALID_ARGUMENT: Unsupported dtype BF16 in getrf", True),
+        ("jax", "Inverse", "float16", "TypeError: lu does not accept dtype float16 at position 0.", True),
         ("jax", "Inverse", "float32", "INVALID_ARGUMENT: Unsupported dtype F16 in getrf", False),
         ("jax", "TriangularSolve", "float16", "INVALID_ARGUMENT: Invalid type for triangular solve 10", True),
         ("tensorflow", "Sin", "float32", NO_KERNEL, True),
@@ -155,3 +160,26 @@ def drivers(monkeypatch):
 def test_the_gpus_are_those_that_cuda_sees_in_its_order(drivers, seen, names):
     drivers(seen)
     assert [gpu.name for gpu in machine.gpus()] == names
+
+
+def winograd(x, w):
+    """F(4x4, 3x3) in float32, on the points 0, 1, -1, 2, -2 and infinity."""
+
+    def powers(count):
+        return np.vstack([np.vander([0.0, 1, -1, 2, -2], count, increasing=True), np.eye(count)[-1]])
+
+    b, g, a = np.float32(np.linalg.inv(powers(6)).T), np.float32(powers(3)), np.float32(powers(4).T)
+    tiles = np.lib.stride_tricks.sliding_window_view(x, (6, 6), (2, 3))[:, :, ::4, ::4]
+    y = a @ np.einsum("nchwij,kcij->nkhwij", b @ tiles @ b.T, g @ w @ g.T) @ a.T
+    return y.swapaxes(3, 4).reshape(len(x), len(w), x.shape[2] - 2, x.shape[3] - 2)
+
+
+def test_a_winograd_convolution_passes_in_float32_and_one_in_tf32_fails():
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 128, 14, 14), "f"), rng.standard_normal((16, 128, 3, 3), "f")
+    node = Node("conv", "Conv", ("x", "w", None), ("y",), SUBJECTS["Conv"].defaults)
+    graph = Graph((node,), ("x", "w"), ("y",), shapes={"x": x.shape, "w": w.shape, "y": (2, 16, 12, 12)})
+    reference = OracleReference(ConcreteCase(graph, {}, Call({"x": x, "w": w})))
+    in_tf32 = SUBJECTS["Conv"].function(*(np.float32(np.float16(each)) for each in (x, w)))  # ten bits, as in TF32
+    assert not judge(reference, Run({"y": winograd(x, w)})).mismatches
+    assert judge(reference, Run({"y": in_tf32})).mismatches

@@ -37,7 +37,7 @@ class Precision:
     def of(cls, concrete: ConcreteCase, arithmetic: str = "") -> "Precision":
         digits = arithmetic or concrete.graph.dtype
         stored = digits if digits in LARGEST else concrete.graph.dtype
-        slacks = [slack for op in concrete.graph.ops if (slack := SUBJECTS[op].slack)]
+        slacks = [slack for op in concrete.graph.ops if (slack := SUBJECTS[op].slack) and not slack._when]
         factor = max((slack.factor for slack in slacks), default=1.0)
         floor = max((slack.floor for slack in slacks), default=0.0)
         roundings = 0 if digits in ("float32", "float64") else ROUNDINGS[digits]

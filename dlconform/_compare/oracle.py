@@ -40,6 +40,18 @@ class OracleReference(Reference):
         return self._narrow[key]
 
     def widening(self, key: Key) -> Iterator[Tolerance]:
+        for tolerance in self._for_rounding(key):
+            yield tolerance
+        if (factor := self._last_slack()) > 1:
+            yield replace(tolerance, budget=factor * tolerance.budget)
+
+    def _last_slack(self) -> float:
+        """For calls that a sound kernel may compute by a less accurate algorithm. A half format's budget covers it."""
+        graph = self.concrete.graph
+        slacks = ((node, SUBJECTS[node.op].slack) for node in (() if self.precision.roundings else graph.nodes))
+        return max((each.factor for node, each in slacks if each and each._when and each._when(graph, node)), default=1)
+
+    def _for_rounding(self, key: Key) -> Iterator[Tolerance]:
         yield from super().widening(key)
         narrow = self._narrow[key]
         is_deep_gradient = key.field == "gradients" and self.concrete.graph.nodes[1:] and narrow.budget.any()

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from dlconform._model.backend import Implementation
 from dlconform._model.errors import UsageError
+from dlconform._model.graph import Graph, Node
 from dlconform._model.samples import Sample, describe, frozen, sample
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,6 +26,8 @@ class Slack:
     """The size of the terms that cancel inside the operator, which the result is only accurate relative to."""
     _aligned: bool = False
     """Whether its rounding errors may all share a sign, which random jitter understates."""
+    _when: Callable[[Graph, Node], bool] | None = None
+    """The calls that it is limited to. It then widens only the last of their tolerances."""
 
 
 @dataclass(frozen=True, eq=False)
