@@ -22,9 +22,11 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 def row_sum_kernel(x, out, width, MENDED: tl.constexpr, TILE: tl.constexpr):
     row, lanes = tl.program_id(0), tl.arange(0, TILE)
     total = tl.zeros([TILE], tl.float32)
-    for start in range(0, width, TILE):
+    start = 0
+    while start < width:  # Triton 3.6 cannot interpret range(0, width, TILE) under NumPy 2.5
         mask = start + lanes < width if MENDED else lanes < width
         total += tl.load(x + row * width + start + lanes, mask, other=0.0)
+        start += TILE
     tl.store(out + row, tl.sum(total))
 
 
