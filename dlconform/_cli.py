@@ -53,7 +53,9 @@ def _parser() -> argparse.ArgumentParser:
 
     about = "list each backend's version, interpreter and targets, or why it is unavailable"
     command = commands.add_parser("backends", help=about, description=about)
-    command.add_argument("--python", metavar="BACKEND=PATH", action="append", default=[], help="as for run")
+    for flag, metavar in (("--python", "BACKEND=PATH"), ("--preload", "BACKEND=MODULE"), ("--compiler", "NAME")):
+        command.add_argument(flag, metavar=metavar, action="append", default=[], help="as for run")
+    command.add_argument("--backend", metavar="NAME", action="append", default=[], help="only this one; repeatable")
     command.set_defaults(handler=_backends)
 
     about = "build a backend's own environment"
@@ -106,17 +108,24 @@ def _joined(words: list[str]) -> list[str]:
 
 def _backends(args: argparse.Namespace) -> int:
     from dlconform._backends.discovery import discover, registered
-    from dlconform._pytest.options import read_pythons
+    from dlconform._pytest.options import read_compilers, read_preloads, read_pythons
 
-    for backend in discover(registered(), read_pythons(args.python)):
+    names = [match_name("backend", name, registered()) for name in args.backend] or list(registered())
+    additions = read_preloads(args.preload), read_compilers(args.compiler)
+    for backend in discover(dict.fromkeys(names), read_pythons(args.python), *additions):
         if backend.unavailable:
             print(_printable(f"{backend.name}: unavailable\n  cause: {backend.unavailable}\n  cure: {backend.cure}"))
             continue
         print(f"{backend.name} {backend.version}: {len(backend.operators)} operators")
         print(f"  Python {backend.python}: {backend.interpreter}")
+        if backend.modules:
+            print(f"  preloaded: {', '.join(backend.modules)}")
         width = max(len(backend.target_name(target)) for target in backend.targets)
         for target in backend.targets:
-            print(f"  {backend.target_name(target):{width}}  {' '.join(target.dtypes)}  {target.hardware}".rstrip())
+            facts = [" ".join(target.dtypes), target.hardware, "(only when named)" if target.on_request else ""]
+            print(_printable(f"  {backend.target_name(target):{width}}  {'  '.join(filter(None, facts))}"))
+        if backend.compilers:
+            print(_printable(f"  --compiler takes: {', '.join(backend.compilers)}"))
     return 0
 
 

@@ -1,6 +1,7 @@
 """The public names for writing an adapter. See docs/adapters.md."""
 
 from dlconform._backends.implementations import own_operators
+from dlconform._backends.preload import preload
 from dlconform._backends.printing import Printer, Script
 from dlconform._backends.table import Program, Table, bind, bind_node, gather_tables
 from dlconform._backends.wire import decode, encode
@@ -45,5 +46,6 @@ __all__ = [
     "encode",
     "gather_tables",
     "own_operators",
+    "preload",
     "require",
 ]

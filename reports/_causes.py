@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from dlconform._model.result import FAILING, Result
+from dlconform._model.result import FAILING, INHERITED, Result
 
 from ._scores import place, subject
 from ._triggers import Condition, in_words, trigger
@@ -73,13 +73,22 @@ class Cause:
     def marks(self) -> list[str]:
         return [mark for mark in MARKS if any(mark in result.notes for result in self.results)]
 
+    @functools.cached_property
+    def heirs(self) -> str:
+        """The targets that have this fault only because their baseline has it."""
+        return some(sorted(result.target for result in self.results if INHERITED in result.notes))
+
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, [f"{self.kind} in {self.subjects} on {self.places}", self.trigger, *self.marks]))
+        start, inherited = (
+            f"{self.kind} in {self.subjects} on {self.places}",
+            self.heirs and f"inherited by {self.heirs}",
+        )
+        return ", ".join(filter(None, [start, self.trigger, *self.marks, inherited]))
 
 
 def causes(results: Iterable[Result]) -> list[Cause]:
-    """New failures first, then known defects; among each, the largest group first."""
+    """New failures first, then known defects; among each, the inherited last, and else the largest first."""
     known: dict[str, _Group] = defaultdict(list)
     passes: dict[tuple[str, str], _Group] = defaultdict(list)
     new: _Group = []
@@ -92,7 +101,9 @@ def causes(results: Iterable[Result]) -> list[Cause]:
     for group in (*known.values(), *_grouped(sorted(new, key=lambda r: (r.id, r.hardware)))):
         where = dict.fromkeys((subject(result), culprit(result)) for result in group)
         found.append(Cause(_examples_first(group), [result for each in where for result in passes[each]]))
-    return sorted(found, key=lambda cause: (cause.first.known is not None, -len(cause.results), cause.first.id))
+    return sorted(
+        found, key=lambda cause: (cause.first.known is not None, bool(cause.heirs), -len(cause.results), cause.first.id)
+    )
 
 
 def bug_path(example: Result) -> str:
@@ -132,9 +143,15 @@ def _by_target(group: _Group) -> list[_Group]:
     parts: list[_Group] = []
     for name in dict.fromkeys(map(culprit, group)):
         own = [result for result in group if culprit(result) == name]
-        alike = [part for part in parts if _coarse_kinds(part) & _coarse_kinds(own)]
+        alike = [part for part in parts if _coarse_kinds(part) & _coarse_kinds(own) and not _are_apart(part, own)]
         parts = [part for part in parts if part not in alike] + [[*(each for part in alike for each in part), *own]]
     return parts
+
+
+def _are_apart(one: _Group, other: _Group) -> bool:
+    """Whether a target that inherits the one's fault has the other besides, which is then its own."""
+    pairs = (one, other), (other, one)
+    return any({r.target for r in a if INHERITED in r.notes} & {r.target for r in b if not r.blamed} for a, b in pairs)
 
 
 def _joined_by_error(groups: list[_Group]) -> list[_Group]:

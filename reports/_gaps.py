@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from dlconform._model.result import Report, Result
+from dlconform._model.result import INHERITED, Report, Result
 
 from ._scores import fixed_defects, place, subject
 from ._words import web_link
@@ -35,8 +35,9 @@ def cells(report: Report) -> list[tuple[str, str, str, list[str]]]:
     for result in report.results:
         ops.setdefault(subject(result), result.ops)
         if result.known:
-            where = result.blamed or place(result.target, result.hardware)
-            met[subject(result), where].update([result.known, *result.notes.get("also known", "").split()])
+            own = place(result.target, result.hardware)
+            for where in {result.blamed or own, own if INHERITED in result.notes else result.blamed}:
+                met[subject(result), where].update([result.known, *result.notes.get("also known", "").split()])
     models, fixed, found = report.environment.get("models", ops), fixed_defects(report), []
     for backend in report.environment.get("backends", {}).values():
         has = set(backend.get("operators", ()))

@@ -16,6 +16,7 @@ from ._causes import Cause, bug_path, causes
 from ._diff import LOST, REGRESSIONS, Diff
 from ._payload import PAGE_BYTES, payload
 from ._scores import STATUSES, defects_by_kind, notices, scoreboard, verdict
+from ._vendors import missing_kernels
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _SCRIPTS = ("core.js", "matrix.js", "list.js", "evidence.js", "result.js", "cause.js", "main.js")
@@ -69,6 +70,7 @@ def _overview(report: Report) -> dict[str, Any]:
         "figures": figures,
         "notices": notices(report)[::-1],
         "causes": causes(report.results),
+        "kernels": missing_kernels(report),
         "defects": defects_by_kind(report, report.defects_met),
     }
 

@@ -21,6 +21,7 @@ class Target(Struct):
     name: str
     hardware: str = ""
     dtypes: tuple[str, ...] = ()
+    vendor: bool = False
     routes: tuple[Route, ...] = ()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from dlconform._model.result import FAILING, KINDS, SUITES, Report, Result
 
+from ._vendors import vendor_notices
 from ._words import count
 
 # What a reader sees of a result, worst first: its label and its symbol. The outcome, with known defects set apart.
@@ -134,7 +135,7 @@ def fixed_defects(report: Report) -> list[str]:
 
 def notices(report: Report) -> list[tuple[str, str]]:
     """What a reader must know besides the results, as (kind, text), the gravest last."""
-    found = []
+    found = vendor_notices(report)
     for name, backend in report.environment.get("backends", {}).items():
         if backend.get("unavailable"):
             cure = f"\nCure: {backend['cure']}" if backend.get("cure") else ""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from dlconform._model.result import FAILING, Report, Result
+from dlconform._model.result import FAILING, MISSING_KERNEL, Report, Result
 
 from ._format import to_json
 from ._scores import Tally, place, subject
@@ -57,7 +57,7 @@ def observations(report: Report) -> dict[str, dict[str, dict[str, list[Observati
     seen: dict[tuple[str, str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in report.results:
         for topic, text in result.notes.items():
-            if topic == "kink" or result.outcome not in FAILING:
+            if topic == "kink" or (result.outcome not in FAILING and topic != MISSING_KERNEL):
                 seen[topic, subject(result), result.backend][text].append(result)
     topics: dict[str, dict[str, dict[str, list[Observation]]]] = {}
     for (topic, name, backend), texts in sorted(seen.items(), key=lambda item: item[0]):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -11,7 +13,7 @@ from .executor import FunctionExecutor
 from .printer import TorchPrinter
 from .refusals import REFUSALS
 from .replicas import Ranks, ReplicatedExecutor
-from .targets import discover, register_lazy_device
+from .targets import compiled_targets, discover, register_lazy_device
 from .weights import ModelExecutor
 
 
@@ -37,6 +39,12 @@ class TorchAdapter(Adapter):
     def targets(self) -> list[Target]:
         return discover()
 
+    def compilers(self) -> list[str]:
+        return list(torch.compiler.list_backends(exclude_tags=()))
+
+    def compiled_targets(self, compiler: str) -> list[Target]:
+        return compiled_targets(compiler)
+
     def open(self, graph: Graph, params: dict[str, Array], target: Target) -> Executor:
         if Capability.REPLICAS in target.capabilities:
             return ReplicatedExecutor(graph, params, target, self.operators, self._running_ranks)
@@ -46,11 +54,11 @@ class TorchAdapter(Adapter):
 
     def memory(self, target: Target) -> Memory | None:
         device = torch.device(target.device)
-        if device.type in ("cuda", "xpu"):
-            allocator = getattr(torch, device.type)
-            in_use, held = allocator.memory_allocated(device), allocator.memory_reserved(device)
-        elif device.type == "mps":
-            in_use, held = torch.mps.current_allocated_memory(), torch.mps.driver_allocated_memory()
+        module: Any = getattr(torch, device.type, None)
+        if hasattr(module, "memory_allocated") and hasattr(module, "memory_reserved"):
+            in_use, held = module.memory_allocated(device), module.memory_reserved(device)
+        elif hasattr(module, "driver_allocated_memory"):
+            in_use, held = module.current_allocated_memory(), module.driver_allocated_memory()
         else:
             return None
         return Memory(in_use, held - in_use)

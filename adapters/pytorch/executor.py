@@ -7,7 +7,7 @@ from torch.autograd import forward_ad
 
 from dlconform.adapter import Array, Call, Executor, Graph, Run, Table, Target, bind
 
-from .modes import MODES, Eager, Forward, prove_placement
+from .modes import Forward, mode_of, prove_placement
 from .tensors import Tensor, Tensors, lay_out, snapshot, to_tensor
 
 
@@ -16,7 +16,7 @@ class FunctionExecutor(Executor):
         self.graph = graph
         self.device = torch.device(target.device)
         self.other_device = torch.device("lazy" if self.device.type == "cpu" else "cpu")
-        self.mode = MODES.get(target.mode, Eager)(target)
+        self.mode = mode_of(target)
         self._table = table
         self._programs: dict[bool, Forward] = {}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import types
+import warnings
 import weakref
 from typing import Any, Callable, ClassVar, Iterator
 
@@ -12,12 +13,19 @@ import torch
 
 from dlconform.adapter import FellBack, Target, require
 
+from .refusals import CPU_FALLBACK
 from .tensors import Tensor, Tensors
 
 Forward = Callable[[Tensors], Tensors]
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 _RESETS_BETWEEN_CACHE_CLEARS = 32
+RECOMPUTE = {"activation_memory_budget": 0.0}
+"""The partitioner saves only the inputs, and the backward graph computes all else again."""
+_AROUND: dict[str, Callable[[], Any]] = {
+    "no-grad": torch.no_grad,
+    "recompute": lambda: torch._functorch.config.patch(RECOMPUTE),
+}
 
 
 def prove_placement(tensors: Tensors, device: torch.device) -> None:
@@ -36,11 +44,24 @@ def _switched(owner: Any, flag: str, value: bool) -> Iterator[None]:
         setattr(owner, flag, before)
 
 
+@contextlib.contextmanager
+def _refusing_the_cpu() -> Iterator[None]:
+    """A device that lends an operator to the CPU at most warns of it, and by default only once."""
+    before = torch.is_warn_always_enabled()
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", f"(?s).*{CPU_FALLBACK}")
+            yield
+    finally:
+        torch.set_warn_always(before)
+
+
 class Eager:
     """Plain PyTorch, and the base of the other modes. Each executor has a mode object of its own."""
 
     def __init__(self, target: Target) -> None:
-        self.arithmetic = target.arithmetic
+        self.arithmetic, self._is_vendors = target.arithmetic, bool(target.vendor and target.hardware)
 
     def settings(self, device: torch.device) -> contextlib.AbstractContextManager[Any]:
         """Global switches that hold over the forward and the backward pass."""
@@ -49,6 +70,8 @@ class Eager:
             stack.enter_context(torch.cuda.device(device))
             for library in (torch.backends.cuda.matmul, torch.backends.cudnn):
                 stack.enter_context(_switched(library, "allow_tf32", self.arithmetic == "tf32"))
+        if self._is_vendors:
+            stack.enter_context(_refusing_the_cpu())
         return stack
 
     def arrange(self, tensor: Tensor) -> Tensor:
@@ -120,6 +143,13 @@ def _call_and_tell_if_traced(function: Forward, inputs: Tensors) -> tuple[Tensor
     return function(inputs), torch.compiler.is_compiling()
 
 
+def _call_and_tell_if_symbolic(function: Forward, inputs: Tensors) -> tuple[Tensors, bool]:
+    """Sizes of 0 and 1 are always constants."""
+    sizes = [size for tensor in inputs.values() for size in tensor.shape]
+    constant = [torch.fx.experimental.symbolic_shapes.has_static_value(size) and size > 1 for size in sizes]
+    return function(inputs), torch.compiler.is_compiling() and not any(constant)
+
+
 def _keep_headers_with_kernels() -> None:
     """Inductor would share precompiled headers among all builds and compilers, in the system's temporary folder."""
     from torch._inductor import codecache  # slow to import, so not at the top
@@ -128,27 +158,35 @@ def _keep_headers_with_kernels() -> None:
     codecache._HEADER_LOCK_DIR = os.path.join(codecache._HEADER_DIR, "locks")
 
 
-class Inductor(Eager):
-    _in_use: ClassVar[weakref.WeakSet[Inductor]] = weakref.WeakSet()
+class Compiled(Eager):
+    """`torch.compile` with the target's compiler."""
+
+    _in_use: ClassVar[weakref.WeakSet[Compiled]] = weakref.WeakSet()
     _resets = 0
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         _keep_headers_with_kernels()
         # Dynamo keeps compiled code, and counts recompilations, by code object: each executor needs its own.
-        self._entry = types.FunctionType(_call_and_tell_if_traced.__code__.replace(), globals())
-        self._compiled = torch.compile(self._entry, backend="inductor", fullgraph=True, dynamic=False)
+        self._option = option_of(target)
+        dynamic = self._option == "dynamic"
+        entry = _call_and_tell_if_symbolic if dynamic else _call_and_tell_if_traced
+        self._entry = types.FunctionType(entry.__code__.replace(), globals())
+        self._compiled = torch.compile(self._entry, backend=target.compiler, fullgraph=True, dynamic=dynamic)
         self._in_use.add(self)
 
     def forward(self, function: Forward, inputs: Tensors, device: torch.device) -> Tensors:
         outputs: Tensors
         try:
-            outputs, traced = self._compiled(function, inputs)
+            with _AROUND.get(self._option, contextlib.nullcontext)():
+                outputs, traced = self._compiled(function, inputs)
         except torch._dynamo.exc.TorchDynamoException:
             function(inputs)  # Dynamo wraps what a table entry raises; this gives it unwrapped, if that was the cause
             raise
         if not traced:
-            raise FellBack("torch.compile ran the graph eagerly")
+            raise FellBack(
+                f"torch.compile ran the graph eagerly{', or with static shapes' * (self._option == 'dynamic')}"
+            )
         return outputs
 
     def close(self) -> None:
@@ -157,8 +195,8 @@ class Inductor(Eager):
         if self._in_use:
             return  # a reset would recompile the other executors, and so hide any weights gone stale in them
         torch.compiler.reset()
-        Inductor._resets += 1
-        if Inductor._resets % _RESETS_BETWEEN_CACHE_CLEARS == 0:
+        Compiled._resets += 1
+        if Compiled._resets % _RESETS_BETWEEN_CACHE_CLEARS == 0:
             from torch._inductor.utils import clear_caches  # slow to import, so not at the top
 
             clear_caches()
@@ -170,5 +208,14 @@ MODES: dict[str, type[Eager]] = {
     "scalar": Scalar,
     "channels-last": ChannelsLast,
     "autocast": Autocast,
-    "inductor": Inductor,
 }
+
+
+def option_of(target: Target) -> str:
+    """What a compiled mode's name adds to its compiler's, such as `dynamic`."""
+    prefix = f"{target.compiler}-"
+    return target.mode[len(prefix) :] if target.compiler and target.mode.startswith(prefix) else ""
+
+
+def mode_of(target: Target) -> Eager:
+    return Compiled(target) if target.compiler else MODES.get(target.mode, Eager)(target)

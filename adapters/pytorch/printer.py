@@ -6,6 +6,8 @@ import torch
 
 from dlconform.adapter import Array, Printer, Script
 
+from .modes import RECOMPUTE, option_of
+
 _LAYOUTS = {
     "transposed": "{0}.mT.contiguous().mT",
     "channels-last": "{0}.movedim(1, -1).contiguous().movedim(-1, 1)",
@@ -69,8 +71,13 @@ def _enter_mode(script: Script) -> None:
         script.cleanup.append("torch.backends.mkldnn.enabled = True")
     elif target.mode == "autocast":
         script.lines.append(f"f = torch.autocast({kind!r}, torch.{target.arithmetic})(f)")
-    elif target.mode == "inductor":
-        script.lines.append("f = torch.compile(f, fullgraph=True, dynamic=False)")
+    elif target.compiler:
+        backend = "" if target.compiler == "inductor" else f", backend={target.compiler!r}"
+        script.lines.append(f"f = torch.compile(f{backend}, fullgraph=True, dynamic={option_of(target) == 'dynamic'})")
+        if option_of(target) == "no-grad":
+            script.lines.append("f = torch.no_grad()(f)")
+        elif option_of(target) == "recompute":
+            script.lines.append(f"f = torch._functorch.config.patch({RECOMPUTE})(f)")
         script.cleanup.append("torch.compiler.reset()")
 
 

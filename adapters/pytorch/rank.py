@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from dlconform.adapter import Call, FellBack, Optimizer, Target, gather_tables, own_operators
+from dlconform.adapter import Call, FellBack, Optimizer, Target, gather_tables, own_operators, preload
 
 from .messages import receive, send
 from .modes import Forward
@@ -67,6 +67,7 @@ class Rank(ModelExecutor):
 def serve(descriptor: int, device: str, store: str) -> None:
     """Be the second rank until the first hangs up."""
     connection = Connection(descriptor)
+    preload()
     table = {**gather_tables(f"{__package__}.ops"), **own_operators()}
     send(connection, "ready")
     join_group(1, device, store)

@@ -6,12 +6,22 @@ _NO_KERNEL = "PyTorch has no kernel for this dtype"
 _NO_FORWARD = "PyTorch has no forward-mode derivative for this operator"
 _NO_SECOND = "PyTorch has no second derivative for this operator"
 _DATA_DEPENDENT = "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph"
+_NOT_HERE = "this device has no kernel"
+_ATEN = r"(?P<kernel>aten(::|\.)\w+(\.\w+)?)"
+_ALWAYS = ("open", "run", "forward_mode", "second_order", "write", "read", "step", "move", "save", "load")
+CPU_FALLBACK = r"[Ff]all(s|ing)? ?back\b.*\bto (run on )?(the )?CPU"
 
 REFUSALS = (
+    Refusal(
+        rf"(?s)Warning: (?=.*{CPU_FALLBACK})(.*?{_ATEN})?",
+        "this device falls back to the CPU",
+        methods=_ALWAYS,
+        vendor=True,
+    ),
     Refusal(r"view operator, but it has no implementation for the backend", "this device has no such view"),
     Refusal(r"DispatchStub: unsupported device type", "this device has no kernel for this operator"),
-    Refusal(r"not implemented for '(torch\.)?Half'", _NO_KERNEL, ("float16",)),
-    Refusal(r"not implemented for '(torch\.)?BFloat16'", _NO_KERNEL, ("bfloat16",)),
+    Refusal(r"(\"(?P<kernel>\w+)\" )?not implemented for '(torch\.)?Half'", _NO_KERNEL, ("float16",)),
+    Refusal(r"(\"(?P<kernel>\w+)\" )?not implemented for '(torch\.)?BFloat16'", _NO_KERNEL, ("bfloat16",)),
     Refusal(r"linalg\.\w+: Low precision dtypes not supported", _NO_KERNEL, ("float16", "bfloat16")),
     Refusal(r"Trying to use forward AD with \S+ that does not support it", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"You must implement the jvp function for custom autograd", _NO_FORWARD, methods=("forward_mode",)),
@@ -29,5 +39,8 @@ REFUSALS = (
         ops=("GRU", "LSTM", "RNN"),
     ),
     Refusal(r"BCELoss are unsafe to autocast", "autocast refuses this loss", ops=("BinaryCrossEntropyLoss",)),
-    Refusal(r"is not currently implemented for the MPS device", "PyTorch has no MPS kernel for this operator"),
+    Refusal(r"\"(?P<kernel>\w+)\" not implemented for 'Double'", _NO_KERNEL, ("float64",), vendor=True),
+    Refusal(rf"NotImplementedError: .*?{_ATEN}", "this target has no kernel", methods=_ALWAYS, vendor=True),
+    Refusal(r"(?P<kernel>\w+_overrideable)\W.*not implemented", _NOT_HERE, methods=_ALWAYS, vendor=True),
+    Refusal(r"DispatchStub: missing kernel for", _NOT_HERE, methods=_ALWAYS, vendor=True),
 )

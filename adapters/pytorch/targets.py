@@ -8,11 +8,13 @@ import os
 import re
 import shutil
 from dataclasses import replace
+from typing import Callable
 
 import torch
 
-from dlconform.adapter import DTYPES, Capability, Cost, Target
+from dlconform.adapter import DTYPES, Capability, Cost, Target, Unsupported
 
+from .modes import MODES
 from .routes import DDP_ROUTES, ROUTES
 
 _STATE = (Capability.INFERENCE, Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.NAMES)
@@ -21,6 +23,8 @@ _ANY_ORDER = (*_FIRST_ORDER, Capability.FORWARD_MODE, Capability.SECOND_ORDER)
 _STRIDED = (*_ANY_ORDER, Capability.LAYOUTS)
 _EVERYTHING = (*_STRIDED, Capability.MOVE)
 _WITHOUT_FLOAT64 = tuple(dtype for dtype in DTYPES if dtype != "float64")
+_DECOMPOSING = "aot_eager_decomp_partition"
+"""Inductor's decompositions and partitioner, without its generated code."""
 
 
 @functools.lru_cache(maxsize=None)
@@ -37,12 +41,69 @@ def discover() -> list[Target]:
     targets = _cpu_targets()
     for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         targets += _cuda_targets(index) if _has_kernels(index) else []
-    if torch.backends.mps.is_available():
-        targets.append(_eager("mps", _WITHOUT_FLOAT64, torch.backends.mps.get_name()))
-    for index in range(torch.xpu.device_count() if torch.xpu.is_available() else 0):
-        card = torch.xpu.get_device_properties(index)
-        targets.append(_eager(f"xpu:{index}", DTYPES if card.has_fp64 else _WITHOUT_FLOAT64, card.name))
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if accelerator is not None and accelerator.type != "cuda":
+        for index in range(torch.accelerator.device_count()):
+            targets += _vendor_targets(torch.device(accelerator.type, index))
+    on_request = [each for target in targets if target.compiler for each in _with_options(target)]
+    on_request += [replace(_compiled(each, _DECOMPOSING), on_request=True) for each in _compilable(targets)]
+    return targets + on_request
+
+
+def compiled_targets(compiler: str) -> list[Target]:
+    """One on each device, and its further modes."""
+    if compiler != "inductor":  # which is always installed, and takes long over its first graph
+        _require_installed(compiler)
+    targets = [replace(_compiled(each, compiler), vendor=True) for each in _compilable(discover())]
+    return targets + [each for target in targets for each in _with_options(target)]
+
+
+def _require_installed(compiler: str) -> None:
+    """PyTorch also lists compilers whose packages it only imports at the first graph."""
+    try:
+        torch.compile(lambda x: x + x, backend=compiler, fullgraph=True)(torch.ones(2))
+    except Exception as error:  # any other error is for the checks to report
+        if isinstance(cause := getattr(error, "inner_exception", error), ImportError):
+            raise Unsupported(f"the compiler {compiler} is not installed: {cause}") from None
+
+
+def _compilable(targets: list[Target]) -> list[Target]:
+    return [each for each in targets if each.mode == "eager" and each.device != "lazy"]
+
+
+def _vendor_targets(device: torch.device) -> list[Target]:
+    """PyTorch has no general way to ask what a device can do, so this tries."""
+    from torch._inductor.codegen import common  # slow to import, so not at the top
+
+    module = torch.get_device_module(device)
+    name = module.get_device_name(device.index) if hasattr(module, "get_device_name") else device.type
+    eager = replace(_eager(str(device), _dtypes_of(device), str(name)), vendor=True)
+    targets = [eager, _channels_last(eager)]
+    arithmetic = str(torch.get_autocast_dtype(device.type)).rpartition(".")[2]
+    if arithmetic in eager.dtypes and _succeeds(lambda: torch.autocast(device.type)):
+        targets.append(_mixed(eager, "autocast", arithmetic))
+    common.init_backend_registration()
+    if common.get_scheduling_for_device(device.type):
+        targets.append(_compiled(eager, "inductor"))
     return targets
+
+
+def _dtypes_of(device: torch.device) -> tuple[str, ...]:
+    """Those in which it gets as far as in float32, of copying a tensor and adding two."""
+
+    def reach(dtype: str) -> int:
+        ones = torch.ones(1, dtype=getattr(torch, dtype))
+        return _succeeds(lambda: ones.to(device).cpu()) + _succeeds(lambda: (ones.to(device) + ones.to(device)).cpu())
+
+    return tuple(dtype for dtype in DTYPES if reach(dtype) >= reach("float32"))
+
+
+def _succeeds(action: Callable[[], object]) -> bool:
+    try:
+        action()
+    except Exception:
+        return False
+    return True
 
 
 def _cpu_targets() -> list[Target]:
@@ -57,7 +118,7 @@ def _cpu_targets() -> list[Target]:
         _mixed(eager, "autocast", "bfloat16"),
     ]
     if any(shutil.which(compiler) for compiler in (os.environ.get("CXX", "g++"), "clang++", "cl")):
-        targets.append(_inductor(eager))
+        targets.append(_compiled(eager, "inductor"))
     if has_lazy:  # its kernels are the CPU's; its tensors have no strides and cannot be dual (make_dual segfaults)
         capabilities = (*_FIRST_ORDER, Capability.SECOND_ORDER, Capability.MOVE)
         targets.append(replace(eager, device="lazy", dtypes=("float32",), capabilities=capabilities, cost=Cost.MEDIUM))
@@ -90,7 +151,7 @@ def _cuda_targets(index: int) -> list[Target]:
     if since_ampere and not torch.version.hip:
         targets.append(_mixed(eager, "tf32", "tf32"))
     if card.major >= 7 and _has_triton():
-        targets.append(_inductor(eager))
+        targets.append(_compiled(eager, "inductor"))
     has_nccl = torch.distributed.is_available() and torch.distributed.is_nccl_available()
     if index == 0 and torch.cuda.device_count() > 1 and has_nccl:
         # A process of its own: NCCL ends the process when a collective times out.
@@ -110,9 +171,17 @@ def _mixed(eager: Target, mode: str, arithmetic: str) -> Target:
     return replace(eager, mode=mode, dtypes=("float32",), capabilities=_STRIDED, arithmetic=arithmetic)
 
 
-def _inductor(eager: Target) -> Target:
+def _compiled(eager: Target, compiler: str) -> Target:
     capabilities = (*_FIRST_ORDER, Capability.LAYOUTS)  # a compiled function takes no dual tensor or double backward
-    return replace(eager, mode="inductor", capabilities=capabilities, cost=Cost.HIGH, batched=True)
+    mode = f"compile-{compiler}" if compiler in ("eager", "tf32", "ddp", *MODES) else compiler
+    return replace(eager, mode=mode, compiler=compiler, capabilities=capabilities, cost=Cost.HIGH, batched=True)
+
+
+def _with_options(compiled: Target) -> list[Target]:
+    """The modes in which a compiler runs other code. Only a partitioner like Inductor's heeds `recompute`."""
+    options = ["dynamic", "no-grad", *["recompute"] * (compiled.compiler in ("inductor", _DECOMPOSING))]
+    name = compiled.compiler
+    return [replace(compiled, mode=f"{name}-{each}", gradients=each != "no-grad", on_request=True) for each in options]
 
 
 def _ddp(eager: Target) -> Target:

@@ -51,7 +51,7 @@ class ModelExecutor(FunctionExecutor):
         self.model.to(self.other_device)
         self.device, self.other_device = self.other_device, self.device
         prove_placement(self.model.state_dict(), self.device)
-        if {self.device.type, self.other_device.type} & {"cuda", "xpu"}:
+        if {self.device.type, self.other_device.type} - {"cpu", "lazy"}:
             # The docs of Module.cuda and Module.xpu tell users to construct the optimizer after the move.
             self._state_for_next_optimizer, self._optimizer = self._optimizer_state(), None
 

@@ -4,19 +4,20 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from dlconform._backends import preload
 from dlconform._backends.environments import interpreter_for
 from dlconform._backends.implementations import VARIABLE, BrokenImplementation
 from dlconform._backends.loading import MalformedAdapter
 from dlconform._backends.process import BackendProcess
 from dlconform._model.backend import Backend, Implementation
-from dlconform._model.errors import UsageError
-from dlconform._model.interface import Refusal
+from dlconform._model.errors import UsageError, unknown_name
+from dlconform._model.interface import Refusal, Unsupported
 from dlconform._model.remote import Died, Raised
 from dlconform._model.target import Target
 from dlconform._oracle.registry import SUBJECTS
@@ -44,6 +45,10 @@ class Discovery:
     prints: bool = False
     """Whether the adapter can print a case as a script."""
     refusals: list[Refusal] = field(default_factory=list)
+    compilers: list[str] = field(default_factory=list)
+    """What --compiler could name. Empty unless they were asked for."""
+    modules: list[str] = field(default_factory=list)
+    """What --preload names."""
     build: str = ""
     """The fingerprint of its files; empty if it keeps no kernels."""
     interpreter: str = ""
@@ -96,15 +101,39 @@ def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: st
     return process
 
 
-def discover(names: Iterable[str], pythons: Mapping[str, str]) -> list[Discovery]:
+def discover(
+    names: Iterable[str],
+    pythons: Mapping[str, str],
+    preloads: Mapping[str, Sequence[str]] | None = None,
+    compilers: Sequence[str] | None = None,
+) -> list[Discovery]:
+    """`preloads` holds each backend's modules. With `compilers`, even none, the registered ones are listed too."""
+
+    def one(name: str) -> Discovery:
+        modules = (preloads or {}).get(name, ())
+        return discover_one(name, pythons.get(name, ""), implementations_for(name), modules, compilers)
+
     pool = ThreadPoolExecutor()
     try:
-        return list(pool.map(lambda name: discover_one(name, pythons.get(name, ""), implementations_for(name)), names))
+        backends = list(pool.map(one, names))
     finally:
         pool.shutdown(wait=False)  # so that Ctrl-C need not wait for a framework to load
+    choices = [name for backend in backends for name in backend.compilers]
+    for name in (name for name in compilers or () if name not in choices):
+        if not choices:
+            causes = "".join(f". {each.name}: {each.unavailable}" for each in backends if each.unavailable)
+            raise UsageError(f"--compiler {name}: no backend that is selected and available takes a compiler{causes}")
+        raise UsageError(f"{unknown_name('compiler', name, choices)} If a module registers it, name that in --preload.")
+    return backends
 
 
-def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> Discovery:
+def discover_one(
+    name: str,
+    chosen: str,
+    own: Mapping[str, Implementation],
+    modules: Sequence[str] = (),
+    compilers: Sequence[str] | None = None,
+) -> Discovery:
     """`chosen` is the interpreter that the user asked for, if any. `own` holds the user's own operators."""
     try:
         backend = load_backend(name)
@@ -113,10 +142,11 @@ def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> D
         return Discovery(name, cause, "mend or uninstall the package that registers it")
     python = chosen or str(interpreter_for(name, backend) or sys.executable)
     variables = {VARIABLE: json.dumps(own)}
+    variables |= {preload.VARIABLE: json.dumps([os.getcwd(), list(modules)])} if modules else {}
     try:
         process = start(backend, python, variables, "{scratch}")
         try:
-            facts: dict[str, Any] = process.request("describe", timeout=START_TIMEOUT)
+            facts: dict[str, Any] = process.request("describe", compilers, timeout=START_TIMEOUT)
             if any("{cache}" in value for value in backend.environment.values()):
                 # check_op imports this module too, and has no use for NVIDIA's library.
                 from dlconform._backends import fingerprint
@@ -124,13 +154,19 @@ def discover_one(name: str, chosen: str, own: Mapping[str, Implementation]) -> D
                 facts["build"] = fingerprint.of_build(*process.request("loaded", timeout=START_TIMEOUT))
         finally:
             process.stop()
+    except Unsupported as error:
+        raise UsageError(f"{name}: {error}") from None
     except (Raised, Died) as error:
+        if isinstance(error, Raised) and error.type == preload.BrokenPreload.__name__:
+            raise UsageError(f"--preload {name}={error.text}") from None
         if isinstance(error, Raised) and error.type == BrokenImplementation.__name__:
             raise UsageError(error.text) from None
+        if modules:  # the other backends would pass, and the user's device would go unchecked
+            raise UsageError(f"{name} does not start with --preload {name}={','.join(modules)}: {error}") from None
         if isinstance(error, Died) and own:
             raise UsageError(f"{name} does not start with your operators: {error}") from None
         if isinstance(error, Raised) and error.type == MalformedAdapter.__name__:
             return Discovery(name, str(error), "mend the adapter, as the guide to writing one describes")
         cure = f"install {name} and NumPy for {python}, or leave out --python" if chosen else backend.cure
         return Discovery(name, f"{str(error)[:2000]} (under {python})", cure)
-    return Discovery(name, interpreter=python, variables=variables, **facts)
+    return Discovery(name, interpreter=python, variables=variables, modules=list(modules), **facts)

@@ -45,11 +45,16 @@ def _load(op: str, implementation: Implementation) -> Callable[..., Any]:
         if not callable(function):
             raise TypeError(f"it is a {type(function).__name__}, not a function")
     except (Exception, SystemExit) as error:
-        frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
-        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
-        cause = f"{type(error).__name__}: {error}{where}"
+        cause = import_failure(error)
         raise BrokenImplementation(f"{origin}: {op}'s {path} does not load under {sys.executable}: {cause}") from None
     return function  # type: ignore[no-any-return]
+
+
+def import_failure(error: BaseException) -> str:
+    """The error, with the line of the user's module that led to it."""
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if each.name == "<module>"]
+    where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
 
 
 def _as_entry(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from dlconform._backends.implementations import own_operators
+from dlconform._backends.preload import preload
 from dlconform._backends.printing import framework_names
 from dlconform._model.call import Run
 from dlconform._model.dtypes import DTYPES
@@ -39,6 +40,7 @@ def _demand(condition: object, complaint: str) -> None:
 
 
 def load_adapter(path: str) -> Adapter:
+    preload()  # first, so that the table holds any function that a module replaces
     module, _, name = path.partition(":")
     kind: Any = getattr(importlib.import_module(module), name, None)
     _demand(kind is not None, f"{module} has no class {name!r}; Backend.adapter must read 'package.module:Class'")
@@ -55,10 +57,15 @@ def load_adapter(path: str) -> Adapter:
     return adapter
 
 
-def describe(adapter: Adapter) -> dict[str, Any]:
+def describe(adapter: Adapter, compilers: list[str] | None = None) -> dict[str, Any]:
+    """With the targets of those `compilers` that it has. Listing its compilers takes seconds, which None spares."""
     versions, targets = adapter.versions(), adapter.targets()
     _demand(isinstance(versions, dict) and versions, "versions() must give a dict, the framework's version first")
     _demand(isinstance(targets, (list, tuple)) and targets, "targets() must give a list with at least one Target")
+    registered = [] if compilers is None else adapter.compilers()
+    for compiler in (name for name in compilers or () if name in registered):
+        added = {(each.device, each.mode): each for each in adapter.compiled_targets(compiler)}
+        targets = [added.pop((each.device, each.mode), each) for each in targets] + list(added.values())
     for target in targets:
         _demand(isinstance(target, Target), f"targets() gave {target!r}, which is not a Target")
         name = f"{target.device}/{target.mode}"
@@ -80,6 +87,7 @@ def describe(adapter: Adapter) -> dict[str, Any]:
         "names": framework_names(adapter.printer, adapter.operators),
         "prints": adapter.printer is not None,
         "refusals": list(adapter.refusals),
+        "compilers": registered,
     }
 
 

@@ -14,6 +14,7 @@ from typing import Any, Callable, Mapping
 
 import numpy as np
 
+from dlconform._backends.preload import preload_source
 from dlconform._backends.table import Table, bind_node
 from dlconform._backends.tracing import Tracer, Unprintable, is_sequence, number_source, with_shape
 from dlconform._model.call import Call
@@ -22,7 +23,7 @@ from dlconform._model.graph import Array, Graph
 from dlconform._model.patterns import LONGEST_LIST, wave, wave_source
 from dlconform._model.target import Target
 
-_IMPORTS = {"os": "import os", "tempfile": "import tempfile", "np": "import numpy as np"}
+_IMPORTS = {"os": "import os", "sys": "import sys", "tempfile": "import tempfile", "np": "import numpy as np"}
 # Names that the printers use for themselves.
 _RESERVED = {"f", "compute", "actual", "value", "first", "tape", "outer", "net", "executor", "arrays", "derivatives"}
 _MOST_LISTED = 4096
@@ -70,6 +71,7 @@ class Script:
 
     def __post_init__(self) -> None:
         self.setup = [f"os.environ[{name!r}] = {value!r}" for name, value in self.target.environment.items()]
+        self.setup += preload_source()
         """Lines for a new process only, such as those that register a device. The adapter's own has run the like."""
         self.lines: list[str] = []
         self.cleanup: list[str] = []

@@ -12,6 +12,13 @@ from dlconform._model.remote import Raised
 from dlconform._model.target import Capability, Target
 
 
+class MissingKernel(Unsupported):
+    def __init__(self, reason: str, kernel: str) -> None:
+        super().__init__(f"{reason}: {kernel}")
+        self.kernel = kernel
+        """The framework's own name for it."""
+
+
 @dataclass(frozen=True, eq=False)
 class BackendTarget:
     backend: Discovery
@@ -33,6 +40,11 @@ class BackendTarget:
     def repeats_kernels(self) -> bool:
         """Whether this is the baseline's mode on another device that is no accelerator."""
         return bool(self.baseline and self.spec.mode == self.baseline.spec.mode and not self.spec.hardware)
+
+    @property
+    def inherits(self) -> bool:
+        """Whether someone else answers for it, so that a fault which the baseline has too is not theirs."""
+        return bool(self.baseline and (self.spec.vendor or self.spec.hardware))
 
     def has(self, *capabilities: Capability) -> bool:
         return all(capability in self.spec.capabilities for capability in capabilities)
@@ -57,12 +69,16 @@ class BackendTarget:
         if self.baseline is None and case.subject.kind == "operator" and case.tier == 0:
             return None
         for each in self.backend.refusals:
-            fits = case.dtype in each.dtypes and error.stage in each.methods
+            fits = case.dtype in each.dtypes and error.stage in each.methods and (self.spec.vendor or not each.vendor)
             if (
                 fits
                 and (not each.ops or set(each.ops) & set(case.blueprint.graph.ops))
-                and re.search(each.pattern, str(error))
+                and (match := re.search(each.pattern, str(error)))
             ):
+                if self.inherits and (kernel := match.groupdict().get("kernel")):
+                    return MissingKernel(
+                        each.reason, kernel if "float32" in each.dtypes else f"{kernel} in {case.dtype}"
+                    )
                 return Unsupported(each.reason)
         return None
 

@@ -39,8 +39,8 @@ class Server:
         with building_to_last():
             self._adapter = load_adapter(path)
 
-    def describe(self) -> dict[str, Any]:
-        return describe(self._adapter)
+    def describe(self, compilers: list[str] | None = None) -> dict[str, Any]:
+        return describe(self._adapter, compilers)
 
     def loaded(self) -> list[list[str]]:
         return [lasting(loaded_files(), self._scratch), list(loaded_packages())]

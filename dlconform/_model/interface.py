@@ -39,12 +39,14 @@ class Refusal:
     """An error by which the framework itself says that it lacks a kernel or a derivative."""
 
     pattern: str
-    """A regular expression, searched in "ExceptionType: message"."""
+    """A regular expression, searched in "ExceptionType: message". A group named `kernel` says what is missing."""
     reason: str
     dtypes: tuple[str, ...] = DTYPES
     methods: tuple[str, ...] = ("open", "run", "forward_mode", "second_order")
     ops: tuple[str, ...] = ()
     """The operators that it may be said of. Empty for all."""
+    vendor: bool = False
+    """Whether only a vendor's device or compiler may say so."""
 
 
 class Executor(ABC):
@@ -125,6 +127,14 @@ class Adapter(ABC):
     @abstractmethod
     def open(self, graph: Graph, params: dict[str, Array], target: Target) -> Executor:
         """Build `graph` on `target`. `params` holds the first values of its parameters and buffers."""
+
+    def compilers(self) -> list[str]:
+        """The names that --compiler takes."""
+        return []
+
+    def compiled_targets(self, compiler: str) -> list[Target]:
+        """The targets that --compiler adds for one of `compilers()`. Raises Unsupported if it is not installed."""
+        raise NotImplementedError
 
     def memory(self, target: Target) -> Memory | None:
         """The allocator's own count for the target's device, if the framework keeps one."""

@@ -12,6 +12,8 @@ FAILING = frozenset({"fail", "crash", "timeout"})
 CHECKED = FAILING | {"pass"}
 XFAIL = "xfail-mark"
 """The `known` of a failure that a pytest xfail mark expects."""
+MISSING_KERNEL, INHERITED = "missing kernel", "inherited"
+"""Topics of notes: the kernel that an unsupported check stopped at, and that the baseline fails in the same way."""
 KINDS = {
     "wrong": "silently wrong",
     "raises": "raises or crashes",

@@ -73,6 +73,12 @@ class Target:
     batched: bool = False
     """Whether compiling many cases as one graph saves time."""
     routes: tuple[Route, ...] = ()
+    compiler: str = ""
+    """The name under which the framework knows this mode's compiler, if it has a registry of them."""
+    vendor: bool = False
+    """Whether it is a device or a compiler that the user brought. Named by --target, it gets the baseline's cases."""
+    on_request: bool = False
+    """Whether it runs only when its mode is named, in every profile."""
     gradients: bool = True
     """False for a target that only runs forward. Its calls have no cotangents, and it gets no check of gradients."""
 

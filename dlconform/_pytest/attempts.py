@@ -1,21 +1,25 @@
 """Calls a check: retries a new failure in a fresh process, and looks failures up among the known defects."""
 
+import contextlib
+import functools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dlconform._backends.live import LiveTarget
-from dlconform._backends.target import BackendTarget
+from dlconform._backends.target import BackendTarget, MissingKernel
 from dlconform._known.entry import KnownDefect
 from dlconform._known.index import DefectIndex
 from dlconform._known.support import supported_since
 from dlconform._model.interface import FellBack, Unsupported
 from dlconform._model.mismatch import Cause, Mismatch, mismatch_of
 from dlconform._model.remote import Died, GivenUp, Raised
+from dlconform._model.result import INHERITED, MISSING_KERNEL
 from dlconform._model.target import Cost
 from dlconform._pytest.assertions import OBSERVATIONS, Nonconformance, Observations
 from dlconform._pytest.checks import Check
+from dlconform._pytest.inheritance import not_among
 from dlconform._pytest.localize import name_the_layer
 
 _MOST_DEADLY_SUBJECTS = 10
@@ -41,7 +45,8 @@ class Invocation(NamedTuple):
 
     check: Check
     target: LiveTarget
-    function: Callable[[], object]
+    function: Callable[..., object]
+    """Takes the keyword `target`, to run on another."""
 
 
 @dataclass
@@ -63,7 +68,7 @@ class Attempts:
         self._deadly: dict[BackendTarget, set[str]] = defaultdict(set)
         self._given_up: dict[BackendTarget, str] = {}
 
-    def run(self, check: Check, target: LiveTarget, function: Callable[[], object]) -> Attempt:
+    def run(self, check: Check, target: LiveTarget, function: Callable[..., object]) -> Attempt:
         call = Invocation(check, target, function)
         attempt = self._attempt(call)
         if attempt.failure and self._deserves_retry(check, attempt, attempt.failure):
@@ -134,18 +139,45 @@ class Attempts:
             attempt.failure = failure = _as_failure(error)
             if isinstance(error, Raised) and (refusal := check.target.refusal(check.case, error)):
                 if not (version := supported_since(check.target, check.case)):
-                    return Attempt("unsupported", str(refusal), seen.notes)
+                    notes = {MISSING_KERNEL: refusal.kernel} if isinstance(refusal, MissingKernel) else {}
+                    return Attempt("unsupported", str(refusal), seen.notes | notes)
                 cause = Cause("lost-support", "")
                 failure.mismatches = [failure.mismatches[0].because(cause)]
                 failure.remark = f"Support was lost: {check.target.backend.name} {version} runs this case."
             died = failure.mismatches[0].diagnosis in ("crash", "timeout")
             attempt.outcome = failure.mismatches[0].diagnosis if died else "fail"
+            if inherited := self._inherited(call, failure):
+                return inherited
             self._look_up(check, attempt, failure)
         else:
             if names := ", ".join(dict.fromkeys(seen.void)):
                 attempt.outcome, attempt.message = "void", f"the budget of {names} is so wide that zeros would pass"
         finally:
             OBSERVATIONS.reset(token)
+        return attempt
+
+    def _inherited(self, call: Invocation, failure: Nonconformance) -> Attempt | None:
+        """The baseline's attempt, if it has all of this failure. Otherwise the failure is cut down to what it lacks."""
+        check, baseline = call.check, call.check.target.baseline
+        if not (baseline and check.target.inherits) or failure.blamed or check.target in self._given_up:
+            return None
+        if (check := replace(check, plan=replace(check.plan, target=baseline))).lacks:
+            return None
+        behind = failure.rest()
+        call.target.close()  # the two may share a process, and so the handles of their executors
+        with contextlib.closing(LiveTarget(call.target.runner, baseline)) as live:
+            attempt = self._attempt(Invocation(check, live, functools.partial(call.function, target=live)))
+        if attempt.failure is None:
+            return None
+        theirs = [*attempt.failure.mismatches, *(each for each, _ in attempt.explained), *attempt.failure.rest()]
+        own, behind = not_among(theirs, failure.mismatches), not_among(theirs, behind)
+        if own or behind:
+            failure.mismatches, failure.rest = own or behind, behind.copy if own else list
+            return None
+        call.target.transcript[:] = live.transcript
+        attempt.failure.blamed = live
+        attempt.failure.remark = f"That is on {baseline.name}; {call.target.name} is wrong in the same way."
+        attempt.notes[INHERITED] = baseline.name
         return attempt
 
     def _look_up(self, check: Check, attempt: Attempt, failure: Nonconformance) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import time
 from collections import defaultdict
 from collections.abc import Generator, Sequence
@@ -19,6 +20,7 @@ from dlconform._pytest.coverage import Census, coverage_of
 from dlconform._pytest.selection import Selection
 
 _SECONDS_BETWEEN_LINES = 10.0
+_FEWEST_TO_ESTIMATE = 100
 
 
 class ResultCollector:
@@ -49,6 +51,9 @@ class ResultCollector:
         self._terminal: Any = self._config.pluginmanager.get_plugin("terminalreporter")
         if self._terminal:
             self._terminal.showfspath = False
+            slow = [plan.target.name for plan in self._selection.plans if plan.is_widened and plan.target.spec.batched]
+            if slow and self._config.get_verbosity() >= 0:
+                self._terminal.write_line(f"Compiling more cases on {', '.join(slow)} than --profile standard would")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._count([item.nodeid for item in session.items])
@@ -111,9 +116,17 @@ class ResultCollector:
             with contextlib.suppress(OSError):  # the checks are worth finishing when nobody reads this any more
                 self._terminal.write_line(
                     f"{minutes:2}:{seconds:02}  {len(self._results):,} of {self._expected:,} checks, "
-                    f"{self._new:,} failed; now {result.subject} on {result.target}"
+                    f"{self._new:,} failed; now {result.subject} on {result.target}{self._time_left()}"
                 )
                 self._terminal.flush()
+
+    def _time_left(self) -> str:
+        """Only where the targets share a backend and a cost. Otherwise the checks so far say little of the rest."""
+        kinds = {(plan.target.backend.name, plan.target.spec.cost) for plan in self._selection.plans}
+        done, spent = len(self._results), time.time() - self._started
+        if len(kinds) > 1 or done < _FEWEST_TO_ESTIMATE:
+            return ""
+        return f"; about {math.ceil(spent * (self._expected - done) / done / 60)} min left"
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:

@@ -97,6 +97,7 @@ def _describe(backend: Discovery) -> dict[str, Any]:
             "name": backend.target_name(target),
             "hardware": target.hardware,
             "dtypes": list(target.dtypes),
+            "vendor": target.vendor,
             "models_only": Capability.OPERATORS not in target.capabilities,
             "gradients": target.gradients,
             "routes": [{**dataclasses.asdict(route), "reach": route.reach.value} for route in target.routes],

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import keyword
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -40,6 +41,8 @@ class Options:
     suites: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     profile: str = "standard"
+    thorough: bool = False
+    """Whether what is named gets more than the profile gives it, as it does without --profile."""
     seed: int = 0
     required: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
@@ -50,6 +53,9 @@ class Options:
     """The user's networks, by their names, which `ops` holds too."""
     dims: dict[str, int] = field(default_factory=dict)
     pythons: dict[str, str] = field(default_factory=dict)
+    preloads: dict[str, list[str]] = field(default_factory=dict)
+    """The modules to import, by backend."""
+    compilers: tuple[str, ...] = ()
     timeout: float = 180.0
     retry: bool = True
     narrowed: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -65,6 +71,8 @@ class Options:
         chosen["operators"] = tuple(path.name for path in self.operator_files)
         chosen["model"] = tuple(path.name for path in self.models.values())
         chosen["dim"] = tuple(f"{name}={size}" for name, size in self.dims.items())
+        chosen["preload"] = tuple(f"{name}={module}" for name, modules in self.preloads.items() for module in modules)
+        chosen["compiler"] = self.compilers
         chosen |= {"suite": self.suites, "case": self.cases, **self.narrowed}
         return {option: list(values) for option, values in chosen.items() if values}
 
@@ -90,7 +98,7 @@ def add_options(add: Callable[..., object]) -> None:
     repeatable("dtype", "NAME", f"only these of {', '.join(DTYPES)}{LISTS}")
     repeatable("suite", "NAME", f"only these of {', '.join(SUITES)}{LISTS}")
     repeatable("case", "GLOB", "only the checks with such an id; repeatable")
-    option("profile", "NAME", "quick, standard (the default) or full", default=Options.profile)
+    option("profile", "NAME", "quick, standard or full; without it, standard and more of what --op or --target names")
     option("seed", "N", "changes the values, never the ids (default 0)", type=_seed, default=Options.seed)
     repeatable("require", "GLOB", f"fail unless such a target ran{LISTS}")
     option("shard", "I/N", "the Ith of N equal parts, from 1", type=_shard)
@@ -102,6 +110,8 @@ def add_options(add: Callable[..., object]) -> None:
         "dim", "NAME=SIZE", "a dynamic dimension of --model (default 2 on a first axis, else 16); repeatable", type=_dim
     )
     repeatable("python", "BACKEND=PATH", "the interpreter that has this backend; repeatable")
+    repeatable("preload", "BACKEND=MODULE", "import this first, such as a vendor's device or compiler; repeatable")
+    repeatable("compiler", "NAME", f"add this torch.compile backend as a target on each device{LISTS}")
     option(
         "case-timeout",
         "SECONDS",
@@ -143,7 +153,8 @@ def read_options(config: pytest.Config) -> Options:
         dtypes=names("dtype", "dtype", DTYPES),
         suites=names("suite", "suite", SUITES),
         cases=tuple(text.strip() for text in given("case")),
-        profile=match_name("profile", given("profile"), PROFILES),
+        profile=Options.profile if given("profile") is None else match_name("profile", given("profile"), PROFILES),
+        thorough=given("profile") is None,
         seed=given("seed"),
         required=_words("require", given("require")),
         shard=given("shard"),
@@ -153,6 +164,8 @@ def read_options(config: pytest.Config) -> Options:
         models=dict(zip(models, files("model"), strict=True)),
         dims=dims,
         pythons=read_pythons(given("python")),
+        preloads=read_preloads(given("preload")),
+        compilers=read_compilers(given("compiler")),
         timeout=given("case-timeout"),
         retry=not given("no-retry"),
         narrowed=_pytest_filters(config),
@@ -188,6 +201,24 @@ def read_pythons(settings: Iterable[str]) -> dict[str, str]:
         # Not resolved: a virtual environment's interpreter is a link to the system's.
         pythons[backend] = os.path.abspath(found)
     return pythons
+
+
+def read_preloads(settings: Iterable[str]) -> dict[str, list[str]]:
+    preloads: dict[str, list[str]] = {}
+    for setting in settings:
+        name, _, module = map(str.strip, setting.partition("="))
+        # Scripts import it by this name.
+        if module.endswith(".py") or not all(
+            part.isidentifier() and not keyword.iskeyword(part) for part in module.split(".")
+        ):
+            raise UsageError(f"--preload takes BACKEND=MODULE, such as torch=torch_acme, not {setting!r}")
+        modules = preloads.setdefault(match_name("backend", name, registered()), [])
+        modules += [] if module in modules else [module]
+    return preloads
+
+
+def read_compilers(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_words("compiler", names)))
 
 
 def names_check(pattern: str, check: str) -> bool:

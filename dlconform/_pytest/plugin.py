@@ -114,7 +114,7 @@ def _backends(config: pytest.Config, options: Options, worker: dict[str, Any]) -
     names = backends_to_discover(options)
     if not worker and config.get_verbosity() >= 0:
         print(f"Looking for {', '.join(names)}", file=sys.stderr, flush=True)
-    return discover(names, options.pythons)
+    return discover(names, options.pythons, options.preloads, options.compilers or None)
 
 
 def _stop_gracefully(config: pytest.Config) -> None:

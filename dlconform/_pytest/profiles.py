@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from dlconform._backends.target import BackendTarget
@@ -27,14 +27,16 @@ class Kind(enum.Flag):
     """Stores weights in its own way, and does not merely swap the baseline's kernels."""
     FORWARD_ONLY = enum.auto()
     """Has no gradients. Such a baseline's outputs are checked under device parity."""
+    OWN_COMPILER = enum.auto()
+    """Added by --compiler."""
     FAST = enum.auto()
     MEDIUM = enum.auto()
     SLOW = enum.auto()
 
 
 ANY = Kind.ANY
-BASELINE, PRIMARY, REPEAT, ACCELERATOR, REPLICATED, BATCHED, REDUCED, OWN_WEIGHTS, FORWARD_ONLY, *_SPEEDS = Kind
-FAST, MEDIUM, SLOW = _SPEEDS
+BASELINE, PRIMARY, REPEAT, ACCELERATOR, REPLICATED, BATCHED, REDUCED, OWN_WEIGHTS, FORWARD_ONLY, *_REST = Kind
+OWN_COMPILER, FAST, MEDIUM, SLOW = _REST
 SPEEDS = {Cost.LOW: FAST, Cost.MEDIUM: MEDIUM, Cost.HIGH: SLOW}
 _ALL, _BOTH = ("*",), ("float32", "float64")
 _TRAINED = (("MLP", "float32"), ("MLP", "float64"), ("TransformerBlock", "float32"))
@@ -49,7 +51,7 @@ def _row(otherwise: object, **rules: dict[Kind, Any]) -> Any:
 class Scope:
     """What one profile gives to one kind of target."""
 
-    selected: bool = _row(True, quick={PRIMARY: True, ANY: False})
+    selected: bool = _row(True, quick={PRIMARY: True, OWN_COMPILER: True, ANY: False})
     """Whether it runs without being named by --target or --require."""
     baseline: bool = _row(False, **{name: {FORWARD_ONLY: False, BASELINE: True} for name in PROFILES})
     parity: bool = _row(True, **{name: {FORWARD_ONLY: True, BASELINE: False} for name in PROFILES})
@@ -151,6 +153,12 @@ def scope_of(profile: str, kind: Kind) -> Scope:
     return Scope(**values)
 
 
+def widened(scope: Scope, like: Scope, models: bool) -> Scope:
+    """With at least the catalog's cases that `like` has, and its models too if `models`."""
+    scope = replace(scope, tier=max(scope.tier, like.tier), value_tier=max(scope.value_tier, like.value_tier))
+    return replace(scope, models=like.models, model_dtypes=like.model_dtypes) if models else scope
+
+
 def kind_of(target: BackendTarget) -> Kind:
     spec = target.spec
     facts = {
@@ -162,6 +170,7 @@ def kind_of(target: BackendTarget) -> Kind:
         BATCHED: spec.batched,
         REDUCED: spec.arithmetic,
         OWN_WEIGHTS: _has_own_weights(target),
+        OWN_COMPILER: spec.vendor and spec.compiler,
         FORWARD_ONLY: not spec.gradients,
     }
     return functools.reduce(Kind.__or__, (kind for kind, holds in facts.items() if holds), SPEEDS[spec.cost])

@@ -70,11 +70,14 @@ def _add_failure(result: Result, failure: Nonconformance, known: Sequence[KnownD
 def _rerun(check: Check, options: Options, cases: Sequence[str]) -> list[str]:
     """Runs the check on these cases. With none it runs the whole target, which a flaky failure needs."""
     backend, subject = check.target.backend.name, check.case.subject.name
-    words = ["dlconform", "run", "--target", check.target.name, "--profile", options.profile]
+    words = ["dlconform", "run", "--target", check.target.name]
+    words += ["--profile", options.profile] if cases or not check.plan.is_widened else []
+    words += [word for module in check.target.backend.modules for word in ("--preload", f"{backend}={module}")]
+    words += ["--compiler", check.target.spec.compiler] if check.target.spec.compiler in options.compilers else []
     words += [word for case in cases for word in ("--case", check.id.replace(check.case.id, case))]
     words += options.to_rebuild(subject)
     ops = [op for op in options.ops if (op == subject or not cases) and op not in options.models]
-    words += ["--op", ",".join(ops)] if ops else []
+    words += ["--op", ",".join(ops)] if ops and len(cases) <= 1 else []  # a batch may hold other subjects
     words += ["--case-timeout", f"{options.timeout:.8g}"] if options.timeout != Options.timeout else []
     words += ["--seed", str(options.seed)] if options.seed else []
     words += ["--python", f"{backend}={options.pythons[backend]}"] if backend in options.pythons else []

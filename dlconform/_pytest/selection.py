@@ -14,7 +14,7 @@ from dlconform._model.errors import unknown_name
 from dlconform._model.target import names_target
 from dlconform._oracle.registry import SUBJECTS, Subject
 from dlconform._pytest.options import Options, names_check
-from dlconform._pytest.profiles import PROFILES, SPEEDS, Kind, Scope, kind_of, scope_of
+from dlconform._pytest.profiles import PROFILES, SPEEDS, Kind, Scope, kind_of, scope_of, widened
 from dlconform._pytest.shards import Shards
 
 if TYPE_CHECKING:
@@ -27,6 +27,12 @@ def backends_to_discover(options: Options) -> list[str]:
     prefixes = {pattern.partition("/")[0].casefold() for pattern in options.targets}
     narrowed = prefixes and prefixes <= {name.casefold() for name in names}
     return [name for name in names if name.casefold() in prefixes] if narrowed else names
+
+
+def _selects_target(pattern: str, target: BackendTarget) -> bool:
+    """A pattern that stands for all of a device's modes leaves out those that run on request."""
+    plain = f"{target.backend.name}/{target.spec.device}/{target.backend.targets[0].mode}"
+    return names_target(pattern, target.name) and not (target.spec.on_request and names_target(pattern, plain))
 
 
 @functools.cache
@@ -42,6 +48,11 @@ class TargetPlan:
     selection: "Selection"
     target: BackendTarget
     scope: Scope
+
+    @property
+    def is_widened(self) -> bool:
+        """Whether being named has given it more than the profile does."""
+        return self.scope != scope_of(self.selection.options.profile, kind_of(self.target))
 
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
@@ -71,7 +82,7 @@ class Selection:
     def __init__(self, options: Options, backends: Sequence[Discovery]) -> None:
         self.options, self.backends = options, backends
         targets = [target for backend in backends for target in targets_of(backend)]
-        self.discovered = [TargetPlan(self, target, scope_of(options.profile, kind_of(target))) for target in targets]
+        self.discovered = [TargetPlan(self, target, self._scope(target)) for target in targets]
         self.plans = self._choose_targets()
 
     def includes(self, check: "Check") -> bool:
@@ -89,8 +100,8 @@ class Selection:
         """The plans of every profile for the subjects of --case, in which to look for an id that this one lacks."""
         ops = tuple(name for name in SUBJECTS if any(f"/{name}(" in each for each in self.options.cases))
         profiles = dict.fromkeys([self.options.profile, *PROFILES]) if ops else ()
-        wider = (Selection(replace(self.options, profile=profile, ops=ops), self.backends) for profile in profiles)
-        return [plan for selection in wider for plan in selection.plans]
+        wider = (replace(self.options, profile=each, thorough=each == Options.profile, ops=ops) for each in profiles)
+        return [plan for options in wider for plan in Selection(options, self.backends).plans]
 
     def rank(self, check: "Check") -> tuple[str, int, str, bool]:
         """Backend by backend, so that few processes live at once; then by case, whose oracle the targets share."""
@@ -107,11 +118,24 @@ class Selection:
         top = scope_of(self.options.profile, Kind.PRIMARY | Kind.FAST).tier
         return [case for subject in SUBJECTS.values() if wanted(subject) for case in cases_of(subject, top)]
 
+    def _scope(self, target: BackendTarget) -> Scope:
+        """Without --profile, naming an operator, or a vendor's target, asks for it to be checked well at any cost."""
+        options, baseline = self.options, target.baseline or target
+        scope = scope_of(options.profile, kind_of(target))
+        if options.thorough and any(op not in options.models for op in options.ops):
+            scope = widened(scope, scope_of(options.profile, Kind.PRIMARY | Kind.FAST), models=False)
+        named = any(
+            names_target(each, target.name) and not names_target(each, baseline.name) for each in options.targets
+        )
+        if options.thorough and target.spec.vendor and named:
+            scope = widened(scope, scope_of(options.profile, kind_of(baseline)), models=True)
+        return scope
+
     def _choose_targets(self) -> list[TargetPlan]:
         plans, options = self.discovered, self.options
 
         def named(pattern: str) -> list[TargetPlan]:
-            return [plan for plan in plans if names_target(pattern, plan.target.name)]
+            return [plan for plan in plans if _selects_target(pattern, plan.target)]
 
         unavailable = [backend.name for backend in self.backends if backend.unavailable]
         for pattern in options.targets:
@@ -119,7 +143,7 @@ class Selection:
                 raise unknown_name("target", pattern, [plan.target.name for plan in plans])
         if options.targets:
             return [plan for plan in plans if any(plan in named(pattern) for pattern in options.targets)]
-        chosen = [plan for plan in plans if plan.scope.selected]
+        chosen = [plan for plan in plans if plan.scope.selected and not plan.target.spec.on_request]
         for pattern in options.required:
             chosen += [] if set(named(pattern)) & set(chosen) else named(pattern)[:1]
         return chosen

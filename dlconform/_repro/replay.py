@@ -3,7 +3,7 @@
 import base64
 import io
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,15 @@ from dlconform._model.remote import Died, Raised
 _TIMEOUT = 180.0
 
 
-def replay(target: str, case: str, *, python: str = "", operators: Mapping[str, tuple[str, str]] | None = None) -> bool:
+def replay(
+    target: str,
+    case: str,
+    *,
+    python: str = "",
+    operators: Mapping[str, tuple[str, str]] | None = None,
+    preload: Sequence[str] = (),
+    compiler: str = "",
+) -> bool:
     """Print what the stored calls give on `target` now, and return whether it is still wrong.
 
     Args:
@@ -31,11 +39,13 @@ def replay(target: str, case: str, *, python: str = "", operators: Mapping[str, 
         case: The calls and the fault, as a failure's script holds them.
         python: The interpreter that has the backend, if not the usual one.
         operators: The user's own operators, each with its "module:function" and the folder that holds the module.
+        preload: The modules to import first, as by --preload.
+        compiler: The target's compiler, as by --compiler.
     """
     stored = wire.decode(io.BytesIO(zlib.decompress(base64.b64decode(case))).read)
     name, fault = match_name("backend", target.partition("/")[0], registered()), stored["fault"]
     own = {op: Implementation(path, str(typed_path(folder or "."))) for op, (path, folder) in (operators or {}).items()}
-    backend = discover_one(name, python and str(typed_path(python)), own)
+    backend = discover_one(name, python and str(typed_path(python)), own, preload, [compiler] if compiler else None)
     if backend.unavailable:
         raise UsageError(f"{name} is unavailable: {backend.unavailable}")
     targets = {each.name: each for each in targets_of(backend)}

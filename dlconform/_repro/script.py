@@ -85,6 +85,8 @@ def replaying(
     arguments = [ascii(target.name), "CASE", *([f"python={python!a}"] if python else [])]
     if operators := implementations_for(target.backend.name):
         arguments.append(f"operators={ {op: tuple(each[:2]) for op, each in operators.items()}!a}")
+    arguments += [f"preload={target.backend.modules!a}"] if target.backend.modules else []
+    arguments += [f"compiler={target.spec.compiler!a}"] if target.spec.compiler in target.backend.compilers else []
     lines = ["from dlconform import replay", "", f'CASE = "{base64.b64encode(zlib.compress(stored, 1)).decode()}"', ""]
     return "\n".join([*comments, *lines, f'assert not replay({", ".join(arguments)}), "the fault is still there"', ""])
 
