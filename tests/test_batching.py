@@ -37,7 +37,7 @@ def compile_with(tmp_path, fault):
     """The results on the first sample of each operator, and the graphs that were opened."""
     log = tmp_path / "opened"
     source = f"LOG = {str(log)!r}\n{COMPILER}\ndef fault(graph, node, call, run):\n    {fault}\n"
-    options = ["--op", ",".join(OPS), "--case", "gradients/*(x=2x3x2x2)/float32*", "--no-retry"]
+    options = ["--op", ",".join(OPS), "--case", "gradients/*(x=2x3x2x2)/float32*", "--no-retry", "--profile=standard"]
     outcome = run_planted(tmp_path, source, *options, base="numpy")
     checked = [result for result in outcome.results if result["outcome"] != "unsupported"]
     return checked, [json.loads(line) for line in log.read_text().splitlines()]

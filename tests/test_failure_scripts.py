@@ -97,7 +97,9 @@ def faulty(tmp_path_factory):
             options = [f"--target=planted/{TARGETS[name]}", "--no-retry", *(f"--case={each}" for each in CASES[name])]
             ops = ",".join(each.split("/")[1].rstrip("(*") for each in CASES[name])
             folder = tmp_path_factory.mktemp(name)
-            outcomes[name] = run_planted(folder, PATCH + FAULTS[name], *options, "--op", ops, base=name)
+            outcomes[name] = run_planted(
+                folder, PATCH + FAULTS[name], *options, "--profile=standard", "--op", ops, base=name
+            )
         return outcomes[name]
 
     return outcome

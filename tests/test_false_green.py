@@ -70,7 +70,16 @@ def test_the_gradients_of_an_excused_output_are_judged(tmp_path):
         def run(self, call):
             return with_gradients(self.real.run(call), lambda gradient: None)
     """
-    options = ("--op", "Attention", "--dtype", "float64", "--target", "planted/cpu/jit", "--no-retry")
+    options = (
+        "--op",
+        "Attention",
+        "--dtype",
+        "float64",
+        "--target",
+        "planted/cpu/jit",
+        "--no-retry",
+        "--profile=standard",
+    )
     outcome = run_planted(tmp_path, source, *options, base="jax", shipped=True)
     first = outcome.where(subject="Attention")[0]
     assert (outcome.status, first["diagnosis"], first["known"]) == (1, "missing-gradient", None)

@@ -46,7 +46,9 @@ def outcome(tmp_path_factory):
     options = [f"--case=device_parity/{check}" for check in checks]
     ops = "VGG16,SeparableConvolution,MLP,ResidualBlock,TransformerBlock"
     folder = tmp_path_factory.mktemp("models")
-    return run_planted(folder, SOURCE, "--op", ops, "--target", f"{EAGER},{OTHER}", "--no-retry", *options)
+    return run_planted(
+        folder, SOURCE, "--op", ops, "--target", f"{EAGER},{OTHER}", "--no-retry", "--profile=standard", *options
+    )
 
 
 def only(outcome, **fields):

@@ -14,6 +14,7 @@ BACKEND = Backend(
         "OMP_NUM_THREADS": "{threads}",
         "OPENBLAS_NUM_THREADS": "{threads}",
         "PJRT_NPROC": "{threads}",
+        "JAX_NUM_CPU_DEVICES": "2",  # a preloaded module may start JAX before the adapter can say so
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": "{cache}",

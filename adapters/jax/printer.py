@@ -6,7 +6,7 @@ import importlib.util
 
 from dlconform.adapter import Printer, Script, require
 
-from .targets import gpus, matmul_precision
+from .targets import gpus, matmul_precision, plugins
 
 
 class JaxPrinter(Printer):
@@ -78,7 +78,7 @@ def _choose_device(script: Script) -> None:
     platform, _, index = target.device.partition(":")
     if target.device == "cpu:1":
         script.setup.append("jax.config.update('jax_num_cpu_devices', 2)")
-    if index or gpus():
+    if index or gpus() or plugins():
         settings["jax_default_device"] = f"jax.devices({platform!r})[{index or 0}]"
     if target.hardware:
         settings["jax_default_matmul_precision"] = repr(matmul_precision(target))

@@ -5,6 +5,8 @@ from dlconform.adapter import Refusal
 _HALVES = ("float16", "bfloat16")
 _FORWARD = ("forward_mode",)
 _SECOND = ("second_order",)
+_ALWAYS = ("open", "run", *_FORWARD, *_SECOND, "write", "step")
+_NOT_HERE = "this device has no kernel"
 
 REFUSALS = (
     Refusal(r"TypeError: x.dtype=b?float16 is not supported", "JAX has no kernel for this dtype", _HALVES),
@@ -15,4 +17,9 @@ REFUSALS = (
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", _HALVES),
     Refusal(r"can't apply forward-mode autodiff \(jvp\) to a custom_vjp", "no forward mode", methods=_FORWARD),
     Refusal(r"Differentiation rule for '\w+' not implemented", "no second derivative", methods=_SECOND),
+    Refusal(r"translation rule for primitive '(?P<kernel>[^']+)' not found", _NOT_HERE, methods=_ALWAYS, vendor=True),
+    Refusal(r"No FFI handler registered for (?P<kernel>\w+)", _NOT_HERE, methods=_ALWAYS, vendor=True),
+    Refusal(
+        r"(?s)UNIMPLEMENTED: (.*?(?P<kernel>(stablehlo|chlo|mhlo)\.\w+))?", _NOT_HERE, methods=_ALWAYS, vendor=True
+    ),
 )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.extend.backend
 
 from dlconform.adapter import DTYPES, Capability, Cost, Reach, Route, Target
 
@@ -41,7 +42,16 @@ def discover() -> list[Target]:
         if float(gpu.compute_capability) >= _FIRST_WITH_TF32:
             modes.append(replace(jit, mode="tf32", dtypes=("float32",), arithmetic="tf32"))
         targets += [replace(mode, device=f"cuda:{index}", hardware=gpu.device_kind) for mode in modes]
+    for platform in plugins():
+        for index, device in enumerate(jax.local_devices(backend=platform)):
+            name, kind = f"{platform}:{index}", device.device_kind
+            targets += [replace(mode, device=name, hardware=kind, vendor=True) for mode in (jit, eager)]
     return targets
+
+
+def plugins() -> list[str]:
+    """The platforms that PJRT plug-ins have added. CUDA's has modes of its own."""
+    return sorted(jax.extend.backend.backends().keys() - {"cpu", "cuda"})
 
 
 def gpus() -> list[Any]:

@@ -52,7 +52,10 @@ class TensorFlowAdapter(Adapter):
         if not target.hardware:
             return None
         device = self._modes[target.device, target.mode].device
-        return Memory(in_use=tf.config.experimental.get_memory_info(device)["current"])
+        try:
+            return Memory(in_use=tf.config.experimental.get_memory_info(device)["current"])
+        except ValueError:  # a pluggable device need not keep statistics
+            return None
 
     def probe(self, target: Target) -> None:
         with tf.device(self._modes[target.device, target.mode].device):

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Mapping
 
-import tensorflow as tf
-
 from dlconform.adapter import Printer, Script, require
 
 from .modes import Mode
@@ -49,7 +47,7 @@ class TensorFlowPrinter(Printer):
             lines.append(f"tf.config.optimizer.set_experimental_options({{{mode.rewrite!r}: {state}}})")
         lines = [f"{variable} = {script.tensor(array)}" for variable, _, array in script.arrays()]
         lines.append(f"{results} = {function}({arguments})")
-        if tf.config.list_physical_devices("GPU"):
+        if any(each.target.hardware for each in self._modes.values()):
             lines = [f"with tf.device({mode.device!r}):", *(f"    {line}" for line in lines)]
         script.lines += lines
         field, name = script.wanted

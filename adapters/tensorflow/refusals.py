@@ -6,6 +6,7 @@ _NOT_FLOAT32 = ("float64", "float16", "bfloat16")
 _HIGHER = ("forward_mode", "second_order")
 _NO_KERNEL = "TensorFlow has no kernel for this dtype"
 _NOT_HERE = "TensorFlow has no kernel for this on this device"
+_OP = r"(Cannot assign a device for operation (\S*/)?(?P<kernel>\w+?)(_\d+)?: )?"
 
 REFUSALS = (
     Refusal(r"XLA does not support pooling ops with explicit padding", "XLA pools only with VALID or SAME padding"),
@@ -23,9 +24,13 @@ REFUSALS = (
     Refusal(r"Value passed to parameter '\w+' has DataType \w+ not in list of allowed", _NO_KERNEL, _NOT_FLOAT32),
     Refusal(r"No registered '\w+' OpKernel for '?XLA_(CPU|GPU)_JIT", "XLA has no kernel for this operation"),
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", ("float16", "bfloat16")),
-    Refusal(r"Could not satisfy explicit device .* no supported kernel for (?!CPU)\w+ devices", _NOT_HERE),
+    Refusal(rf"{_OP}Could not satisfy explicit device .* no supported kernel for (?!CPU)\w+ devices", _NOT_HERE),
     # A missing device gets the same words, so the one that was asked for must be among those that are listed.
-    Refusal(r"(?s)Could not satisfy .*?(device:(?!CPU)\w+:\d+)'.*All available devices \[[^\]]*\1\b", _NOT_HERE),
+    Refusal(
+        r"(?s)Could not satisfy .*?(device:(?!CPU)\w+:\d+)'.*All available devices \[[^\]]*\1\b"
+        r"(.*\[Op:(?P<kernel>\w+)\])?",
+        _NOT_HERE,
+    ),
     Refusal(r"LookupError: gradient registry has no entry for", "TensorFlow lacks this derivative", methods=_HIGHER),
     Refusal(r"LookupError: No gradient defined for operation", "TensorFlow lacks this derivative", methods=_HIGHER),
 )

@@ -31,7 +31,20 @@ def discover_modes() -> list[Mode]:
     modes = _cpu_modes()
     for index, gpu in enumerate(tf.config.list_physical_devices("GPU")):
         modes += gpu_modes(index, tf.config.experimental.get_device_details(gpu))
+    for device in tf.config.list_physical_devices():
+        if device.device_type not in ("CPU", "GPU") and not device.device_type.startswith("XLA_"):
+            modes += _plugged_modes(device)
     return modes
+
+
+def _plugged_modes(device: Any) -> list[Mode]:
+    """A pluggable device has kernels of its own, and no compiler for XLA."""
+    name = f"{device.device_type}:{device.name.rpartition(':')[2]}"
+    hardware = tf.config.experimental.get_device_details(device).get("device_name", device.device_type)
+    eager = Mode(
+        Target(name.lower(), "eager", DTYPES, _MOVABLE, hardware=hardware, routes=ROUTES, vendor=True), name, "CPU:0"
+    )
+    return [eager, *(mode for mode in _compiled(eager) if mode.engine != "xla")]
 
 
 def _cpu_modes() -> list[Mode]:
