@@ -19,26 +19,26 @@ def as_if_contiguous(x):
     return x if 0 in x.stride() else x.as_strided(x.shape, torch.empty(x.shape).stride())
 
 
-def lent_to_the_cpu(x, out):
-    warnings.warn("The operator 'aten::atan.out' has no acme kernel and will fall back to run on the CPU", stacklevel=1)
-    return aten.atan.out(x, out=out)
-
-
-if device := sys.modules.get("acme_device"):
-    device.KERNELS["aten::asinh.out"] = lambda x, out: without_tail(aten.asinh.out(x, out=out))
-    device.KERNELS["aten::sinh.out"] = lambda x, out: aten.sinh.out(as_if_contiguous(x), out=out)
-    device.KERNELS["aten::leaky_relu_backward.grad_input"] = lambda grad, x, slope, is_result, grad_input: (
-        aten.leaky_relu_backward.grad_input(grad, x, 0.01, is_result, grad_input=grad_input)
-    )
-    device.KERNELS["aten::atan.out"] = lent_to_the_cpu
-
-
 def tailless_asinh(x):
     return without_tail(x.asinh())
 
 
 def strideless_sinh(x):
     return as_if_contiguous(x).sinh()
+
+
+def lent_to_the_cpu(x):
+    warnings.warn("The operator 'aten::atan' has no acme kernel and will fall back to run on the CPU", stacklevel=1)
+    return x.atan()
+
+
+if device := sys.modules.get("acme_device"):
+    device.KERNELS["aten::asinh"] = tailless_asinh
+    device.KERNELS["aten::sinh"] = strideless_sinh
+    device.KERNELS["aten::leaky_relu_backward"] = lambda grad, x, _, is_result: aten.leaky_relu_backward(
+        grad, x, 0.01, is_result
+    )
+    device.KERNELS["aten::atan"] = lent_to_the_cpu
 
 
 def miscompile(graph):

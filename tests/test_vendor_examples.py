@@ -43,7 +43,7 @@ def test_each_fault_is_found_and_charged_to_the_target(outcome):
     assert {(each["subject"], each["target"], each["blamed"]) for each in failures} == {
         (op, outcome.target, "") for op in FAULTY
     }, outcome.output
-    assert all(each["variant"].endswith(":x") for each in new_failures(outcome, subject="Sinh"))
+    assert all(each["variant"].endswith(":inputs") for each in new_failures(outcome, subject="Sinh"))
     assert {each["mismatches"][0]["tensor"] for each in new_failures(outcome, subject="LeakyRelu")} == {"d/dx"}
     assert f"Yours: {len(failures)} new, 0 known" in outcome.output
     assert all(outcome.where(subject=op, outcome="pass") for op in SOUND)
@@ -56,7 +56,7 @@ def test_a_defect_of_pytorch_is_known_and_inherited(outcome):
 
 def test_a_missing_or_borrowed_kernel_is_listed_and_is_no_pass(outcome):
     atan = outcome.where(subject="Atan")
-    kernel = "aten::atan.out" if outcome.kind == "device" else "aten.atan.default"
+    kernel = "aten::atan" if outcome.kind == "device" else "aten.atan.default"
     assert {(result["outcome"], result["notes"].get("missing kernel")) for result in atan} == {("unsupported", kernel)}
     page = (outcome.folder / "index.html").read_text()
     assert f"{kernel} ({len(atan)} checks)" in outcome.output and f"<code>{kernel}</code>" in page

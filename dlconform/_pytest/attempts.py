@@ -21,6 +21,7 @@ from dlconform._pytest.assertions import OBSERVATIONS, Nonconformance, Observati
 from dlconform._pytest.checks import Check
 from dlconform._pytest.inheritance import not_among
 from dlconform._pytest.localize import name_the_layer
+from dlconform._pytest.selection import TargetPlan
 
 _MOST_DEADLY_SUBJECTS = 10
 
@@ -157,17 +158,21 @@ class Attempts:
         return attempt
 
     def _inherited(self, call: Invocation, failure: Nonconformance) -> Attempt | None:
-        """The baseline's attempt, if it has all of this failure. Otherwise the failure is cut down to what it lacks."""
-        check, baseline = call.check, call.check.target.baseline
-        if not (baseline and check.target.inherits) or failure.blamed or check.target in self._given_up:
+        """The attempt of a target of the framework's own that has all of this failure, if there is one."""
+        if failure.blamed or call.check.target in self._given_up:
             return None
-        if (check := replace(check, plan=replace(check.plan, target=baseline))).lacks:
+        attempts = (self._shared_with(plan, call, failure) for plan in call.check.plan.ancestors)
+        return next(filter(None, attempts), None)
+
+    def _shared_with(self, plan: TargetPlan, call: Invocation, failure: Nonconformance) -> Attempt | None:
+        """That target's attempt, if it has all of the failure. Otherwise the failure is cut down to what it lacks."""
+        if (check := replace(call.check, plan=plan)).lacks:
             return None
         behind = failure.rest()
         call.target.close()  # the two may share a process, and so the handles of their executors
-        with contextlib.closing(LiveTarget(call.target.runner, baseline)) as live:
+        with contextlib.closing(LiveTarget(call.target.runner, plan.target)) as live:
             attempt = self._attempt(Invocation(check, live, functools.partial(call.function, target=live)))
-        if attempt.failure is None:
+        if attempt.failure is None or attempt.failure.blamed:
             return None
         theirs = [*attempt.failure.mismatches, *(each for each, _ in attempt.explained), *attempt.failure.rest()]
         own, behind = not_among(theirs, failure.mismatches), not_among(theirs, behind)
@@ -176,8 +181,8 @@ class Attempts:
             return None
         call.target.transcript[:] = live.transcript
         attempt.failure.blamed = live
-        attempt.failure.remark = f"That is on {baseline.name}; {call.target.name} is wrong in the same way."
-        attempt.notes[INHERITED] = baseline.name
+        attempt.failure.remark = f"That is on {live.name}; {call.target.name} is wrong in the same way."
+        attempt.notes[INHERITED] = live.name
         return attempt
 
     def _look_up(self, check: Check, attempt: Attempt, failure: Nonconformance) -> None:

@@ -54,6 +54,15 @@ class TargetPlan:
         """Whether being named has given it more than the profile does."""
         return self.scope != scope_of(self.selection.options.profile, kind_of(self.target))
 
+    @property
+    def ancestors(self) -> list["TargetPlan"]:
+        """Where the framework's own faults would show too: the baseline, and this mode on the baseline's device."""
+        baseline, spec = self.target.baseline, self.target.spec
+        if not (baseline and self.target.inherits):
+            return []
+        names = baseline.name, self.target.backend.target_name(replace(spec, device=baseline.spec.device))
+        return [plan for plan in self.selection.discovered if plan.target.name in names and not plan.target.inherits]
+
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
         tier, value_tier = self.scope.tier, max(self.scope.tier, self.scope.value_tier)
