@@ -11,7 +11,7 @@ import pytest
 from support import DLCONFORM, backend, run
 
 TESTS = Path(__file__).parent
-FAULTY, SOUND = {"Asinh", "Sinh", "LeakyRelu"}, {"Cosh", "Sinc"}
+FAULTY, SOUND = {"Asinh", "Sinh", "LeakyRelu"}, {"Cos", "Sinc"}
 TARGETS = {"device": "torch/acme:0/eager", "compiler": "torch/cpu/acme"}
 
 
