@@ -11,11 +11,11 @@ STAMPS := $(VENV)/stamps
 
 # The frameworks in the virtual environment, and the backends that get an environment of their own.
 ifeq ($(CUDA),1)
-SHARED := torch-cuda tensorflow jax
+SHARED := torch-cuda tensorflow jax onnxruntime
 # torch's CUDA 13 libraries and the others' CUDA 12 libraries overwrite each other's files.
 SEPARATE := mxnet caffe tensorflow jax
 else
-SHARED := torch tensorflow jax
+SHARED := torch tensorflow jax onnxruntime
 SEPARATE := mxnet caffe
 endif
 
@@ -25,6 +25,7 @@ package.torch-cuda := torch===2.13.0
 package.tensorflow := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),tensorflow-cpu,tensorflow)
 # JAX's losses are in optax.
 package.jax := jax optax
+package.onnxruntime := onnx onnxruntime
 
 .PHONY: run test lint setup
 .NOTPARALLEL:

@@ -148,6 +148,8 @@ def _run_save_and_load(target: LiveTarget, case: Case, concrete: ConcreteCase) -
 def _is_refusal(error: Raised, labels: Labels) -> bool:
     """The error quotes one of the names, or speaks of names. Python's errors for a programming mistake never refuse."""
     quoted = any(f"{mark}{label}{mark}" in error.text for label in labels.values() for mark in "'\"`")
+    # ONNX Runtime puts no quotes around a name.
+    quoted = quoted or any(f"initializer {label} " in error.text for label in labels.values())
     return error.type not in _MISTAKES and (quoted or _ABOUT_NAMES.search(error.text.partition("\n")[0]) is not None)
 
 

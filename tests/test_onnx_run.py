@@ -47,6 +47,10 @@ def test_exports_mean_what_torch_computed_and_pass(tmp_path):
     assert selection["model"] == ["residual.onnx", "transformer.onnx"]
     assert (selection["dim"], selection["op"]) == (["batch=3"], ["Erfinv"])
 
+    backend("onnxruntime")
+    forward_only = run(tmp_path, *models, "--backend", "onnxruntime", "--dtype", "float32")
+    assert [result["outcome"] for result in forward_only.where(check="device_parity")] == ["pass"] * 4
+
 
 def test_scales_indices_and_lengths_give_no_false_failure(tmp_path):
     backend("torch")

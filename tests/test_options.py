@@ -83,7 +83,9 @@ def test_a_required_target_that_is_missing_is_named(tmp_path):
 
 
 def test_a_backend_that_was_not_named_may_be_missing(tmp_path):
-    others = [f"--python={name}=false" for name in ("torch", "tensorflow", "jax", "mxnet", "caffe", "eddl")]
+    others = [
+        f"--python={name}=false" for name in ("torch", "tensorflow", "jax", "mxnet", "caffe", "eddl", "onnxruntime")
+    ]
     outcome = run(tmp_path, *others, "--op", "Sin", "--profile", "quick", env=plant(tmp_path, "", "numpy"))
     assert (outcome.status, "Unavailable: torch" in outcome.output) == (0, True)
 

@@ -22,7 +22,7 @@ from dlconform._oracle.registry import SUBJECTS
 fixtures.load()
 ENTRIES = {
     entry.id: entry
-    for name in ("torch", "tensorflow", "jax", "mxnet", "caffe")  # EDDL's cannot be measured without EDDL
+    for name in ("torch", "tensorflow", "jax", "mxnet", "caffe", "onnxruntime")  # EDDL's need EDDL to be measured
     for entry in read_defects(load_backend(name).known_defects, [name], name)
 }
 OF_MODELS = {
@@ -30,7 +30,9 @@ OF_MODELS = {
     for name, entry in ENTRIES.items()
     if any(each.checks or each.suites for each in (entry.condition, *entry.when))
 }
-WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name"}
+WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "onnxruntime-update-inplace-shape"}
+# Their cause holds them to what the earlier weights give, which against weights of zero has no relative size.
+WITHOUT_SIZE |= {"onnxruntime-add-initializer-optimized", "onnxruntime-prepacked-weights-stale"}
 # These read memory that nobody wrote, so in these tensors any value is the defect itself.
 UNWRITTEN = {
     "torch-multi-margin-empty": {"output"},

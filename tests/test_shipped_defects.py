@@ -18,11 +18,17 @@ from dlconform._known.reading import read_defects
 
 ROOT = Path(__file__).parent.parent
 FILES = {name: path for name in registered() if (path := load_backend(name).known_defects) and path.exists()}
-FRAMEWORKS = {"jax": {"jax", "optax"}, "tensorflow": {"tensorflow", "keras"}, "eddl": {"pyeddl"}}
+FRAMEWORKS = {
+    "jax": {"jax", "optax"},
+    "tensorflow": {"tensorflow", "keras"},
+    "eddl": {"pyeddl"},
+    "onnxruntime": {"onnx", "onnxruntime"},
+}
 # Loading a framework takes seconds, so it is loaded once, and each script runs in a fork.
 FORKING = """
 import json, os, runpy, sys, traceback
-__import__(sys.argv[1])
+for module in sys.argv[1].split():
+    __import__(module)
 statuses = {}
 for script in sys.argv[2:]:
     if not os.fork():
@@ -69,7 +75,7 @@ def test_the_scripts_fail_their_last_assertion(name, tmp_path):
     if not scripts:
         pytest.skip(f"no defect is known for {name} {found.version}")
     settings = {key: value for key, value in load_backend(name).environment.items() if "{" not in value}
-    command = [found.interpreter, "-c", FORKING, name, *scripts]
+    command = [found.interpreter, "-c", FORKING, "onnx onnxruntime" if name == "onnxruntime" else name, *scripts]
     done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, capture_output=True, text=True)
     statuses = json.loads(done.stdout.splitlines()[-1])
     assert len(statuses) == len(scripts)

@@ -103,7 +103,7 @@ jobs:
               refuse "'$line' must start with one of the backends and ="
           done <<< "$PYTHONS"$'\n'"$PRELOAD"
           [[ -z $COMPILERS ]] || runs torch || refuse "compilers needs torch among the backends"
-          for backend in mxnet caffe; do
+          for backend in mxnet caffe onnxruntime; do
             if runs "$backend" && [[ $DEVICE != cpu* && ${PACKAGES,,} != *"$backend"* && $PYTHONS != *"$backend="* ]]; then
               refuse "dlconform installs only a CPU build of $backend. Name yours in packages or pythons, or set device to cpu"
             fi
@@ -173,8 +173,8 @@ jobs:
             .venv/bin/pip install . --requirement packages.txt
             # An environment that an earlier job built on this runner would be tested in their place.
             echo "DLCONFORM_HOME=$RUNNER_TEMP/dlconform" >> "$GITHUB_ENV"
-          elif [ "$BACKEND" = torch ]; then
-            .venv/bin/pip install --constraint requirements/pins.txt ".[torch]"
+          elif [ "$BACKEND" = torch ] || [ "$BACKEND" = onnxruntime ]; then
+            .venv/bin/pip install --constraint requirements/pins.txt ".[$BACKEND]"
           else
             .venv/bin/pip install --constraint requirements/pins.txt .
             .venv/bin/dlconform install "$BACKEND"
