@@ -73,7 +73,7 @@ class Result:
     hardware: str = ""
     """The accelerator's model; empty on a CPU."""
     blamed: str = ""
-    """The target that is wrong, where a parity check finds that it is not `target`."""
+    """The target that is wrong, where that is not `target`, or where `target` only inherits its fault."""
     notes: dict[str, str] = field(default_factory=dict)
     """Observations that are not faults, by topic: `kink` is the subgradient convention seen."""
     evidence: dict[str, Any] = field(default_factory=dict)
