@@ -132,3 +132,13 @@ def test_a_target_on_request_runs_only_when_its_mode_is_named(profile):
     assert "acme" in plans(profile=profile)
     assert not any("rare" in plans(profile=profile, targets=each) for each in [(), ("toy",), ("toy/cpu/*",)])
     assert list(plans(profile=profile, targets=("*/ra*",))) == ["rare"]
+
+
+def test_a_target_inherits_from_the_baseline_and_from_its_mode_on_the_cpu():
+    eager = Target("cpu", "eager")
+    inductor = replace(eager, mode="inductor", compiler="inductor")
+    targets = [eager, inductor, replace(inductor, mode="inductor-dynamic", on_request=True)]
+    targets += [replace(each, device="acme:0", vendor=True) for each in (eager, inductor)]
+    found = Selection(Options(), [Discovery("toy", targets=targets)]).discovered
+    both = ["eager", "inductor"]
+    assert [[each.target.spec.mode for each in plan.ancestors] for plan in found] == [[], [], both, ["eager"], both]

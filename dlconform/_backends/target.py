@@ -43,8 +43,8 @@ class BackendTarget:
 
     @property
     def inherits(self) -> bool:
-        """Whether someone else answers for it, so that a fault which the baseline has too is not theirs."""
-        return bool(self.baseline and (self.spec.vendor or self.spec.hardware))
+        """Whether a fault that the framework's own CPU targets have too is charged to those."""
+        return bool(self.baseline and (self.spec.vendor or self.spec.hardware or self.spec.on_request))
 
     def has(self, *capabilities: Capability) -> bool:
         return all(capability in self.spec.capabilities for capability in capabilities)

@@ -56,11 +56,12 @@ class TargetPlan:
 
     @property
     def ancestors(self) -> list["TargetPlan"]:
-        """Where the framework's own faults would show too: the baseline, and this mode on the baseline's device."""
+        """Where the framework's own faults would show too: the baseline, and this mode or compiler on its device."""
         baseline, spec = self.target.baseline, self.target.spec
         if not (baseline and self.target.inherits):
             return []
-        names = baseline.name, self.target.backend.target_name(replace(spec, device=baseline.spec.device))
+        plain = replace(baseline.spec, mode=spec.compiler or spec.mode)
+        names = baseline.name, self.target.backend.target_name(plain)
         return [plan for plan in self.selection.discovered if plan.target.name in names and not plan.target.inherits]
 
     def catalog(self) -> list[Case]:
