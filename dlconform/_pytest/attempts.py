@@ -111,7 +111,7 @@ class Attempts:
 
     def _poisoner(self, call: Invocation, target: BackendTarget, suspects: Iterable[Invocation]) -> str:
         """The earlier failed check that makes this one fail when both run in a fresh process, if there is one."""
-        for suspect in reversed(list(suspects)):
+        for suspect in list(suspects)[::-1]:
             call.target.runner.pool.discard(target)
             self._again(suspect, suspect.check.target)
             suspect.target.close()
