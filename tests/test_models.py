@@ -57,7 +57,7 @@ def test_the_first_bad_layer_is_the_one_with_other_weights():
     stale = {**concrete.params, "conv3_2_b": concrete.params["conv3_2_b"] + np.float32(0.01)}
     run = as_run(evaluate(ConcreteCase(exposed(concrete.graph), stale, Call(concrete.call.inputs))))
     found = first_bad_layer(concrete, run)
-    assert "conv3_2 (Conv)" in found.sentence
+    assert "conv3_2 (Conv)" in str(found)
     assert [node.name for node, error in found.errors if error > 1] == ["conv3_2"]
 
 
