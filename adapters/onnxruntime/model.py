@@ -10,7 +10,7 @@ import onnx
 
 from dlconform.adapter import Array, Graph, Table, Unsupported, bind_node
 
-from .runtime import NEWEST_OPSET, stored
+from .runtime import NEWEST_OPSET, element_type, stored
 
 # Providers and fusions lag behind the standard, so a model has the oldest opset that can say it, from this one on.
 _OLDEST_OPSET = 21
@@ -63,8 +63,8 @@ def _oldest_opset(op: str, inputs: int, attrs: frozenset[str], dtype: str, start
     fitting = [each for each, it in schemas.items() if inputs <= it.max_input and attrs <= set(it.attributes)]
     if not fitting:
         raise Unsupported(f"this {op} needs an opset after {NEWEST_OPSET}, the runtime's newest")
-    typed = (each for each in fitting if "tensor(bfloat16)" in schemas[each].inputs[0].types)
-    return next(typed, fitting[0]) if dtype == "bfloat16" else fitting[0]
+    tensor = f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
+    return next((each for each in fitting if tensor in schemas[each].outputs[0].types), fitting[0])
 
 
 class Model:

@@ -33,7 +33,16 @@ def providers() -> dict[str, str]:
 
 def discover() -> list[Target]:
     return [
-        Target(device, mode, DTYPES, _CAPABILITIES, hardware=_hardware(provider), routes=_ROUTES, gradients=False)
+        Target(
+            device,
+            mode,
+            DTYPES,
+            _CAPABILITIES,
+            hardware=_hardware(provider),
+            routes=_ROUTES,
+            gradients=False,
+            vendor=device != "cpu",
+        )
         for device, provider in providers().items()
         if _loads(provider)
         for mode in LEVELS
