@@ -75,7 +75,12 @@ class BackendTarget:
                 and (not each.ops or set(each.ops) & set(case.blueprint.graph.ops))
                 and (match := re.search(each.pattern, str(error)))
             ):
-                if self.inherits and (kernel := match.groupdict().get("kernel")):
+                # What a compiler's eager kernels lack is not missing from the compiler.
+                if (
+                    self.inherits
+                    and (self.spec.hardware or each.vendor)
+                    and (kernel := match.groupdict().get("kernel"))
+                ):
                     return MissingKernel(
                         each.reason, kernel if "float32" in each.dtypes else f"{kernel} in {case.dtype}"
                     )
