@@ -22,7 +22,7 @@ def python(*arguments):
 def opencl_device():
     probe = python("-c", "from tinygrad import Device; print(Device['CL'].device_name)")
     if probe.returncode:
-        lacking(f"tinygrad finds no OpenCL device (install pocl-opencl-icd): {probe.stderr.strip()[-200:]}")
+        lacking(f"tinygrad finds no OpenCL device (docs/adapters.md has the packages): {probe.stderr.strip()[-200:]}")
     return probe.stdout.strip()
 
 
@@ -45,7 +45,7 @@ def test_example_is_short():
 
 
 def test_example_passes_on_opencl(opencl_device, installed, tmp_path):
-    outcome = run_on_tinygrad(installed, tmp_path, "--profile=standard", f"--op={','.join(OPERATORS)},Erf")
+    outcome = run_on_tinygrad(installed, tmp_path, f"--op={','.join(OPERATORS)},Erf")
 
     assert [error.partition(":")[0] for error in outcome.report["errors"]] == ["--op Erf"], outcome.output
     assert {result["outcome"] for result in outcome.results if not result["known"]} <= {"pass", "unsupported", "void"}
@@ -61,7 +61,7 @@ def test_example_notices_another_device(opencl_device, installed, tmp_path):
     file = site / "dlconform_tinygrad" / "adapter.py"
     file.write_text(file.read_text().replace("device=DEVICE", 'device="PYTHON"'))
 
-    outcome = run_on_tinygrad(site, tmp_path, "--op=Sigmoid", "--profile=standard", "--no-retry")
+    outcome = run_on_tinygrad(site, tmp_path, "--op=Sigmoid", "--no-retry")
 
     assert outcome.status == 1
     assert not outcome.where(outcome="pass")
