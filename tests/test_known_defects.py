@@ -154,3 +154,10 @@ def test_an_entry_matches_a_mismatch_by_its_fields(tmp_path, keys, explained, ot
     )
     assert entry.explains(situation(), replace(MISMATCH, **explained))
     assert not entry.explains(situation(), replace(MISMATCH, **other))
+
+
+def test_a_release_from_before_a_defect_has_not_fixed_it(tmp_path):
+    template = '[[defect]]\nid = "seen-{0}"\nbackend = "planted"\nsummary = "s"\ndiagnosis = "scaled"\nseen = "{0}"\n'
+    (tmp_path / "mine.toml").write_text(template.format("1.2") + template.format("1.3"))
+    outcome = run_planted(tmp_path, "", "--known", "mine.toml", "--profile", "quick", "--op", "Sin", base="numpy")
+    assert list(outcome.report["known_defects"]) == ["seen-1.2"]

@@ -154,6 +154,13 @@ class KnownDefect:
     def affects(self, version: str) -> bool:
         return not self.versions or _satisfies(version, self.versions)
 
+    def is_newer_than(self, version: str) -> bool:
+        """A release from before the defect was seen may never have had it, so it has not fixed it."""
+        try:
+            return Version(version).release < Version(self.seen).release
+        except InvalidVersion:
+            return False
+
     def causes(self, where: Situation, mismatch: Mismatch) -> bool:
         return any(other.explains(mismatch) and other.covers(where) for other in self.also)
 

@@ -21,12 +21,11 @@ def add_known_defects(
     seen, passed = report.defects_met, {result.id for result in report.results if result.outcome == "pass"}
     for defect in defects:
         _list_under_its_backend(report, defect)
-        witnessed = not passed.isdisjoint(defect.witnesses)
-        if (
-            defect.id in seen
-            or witnessed
-            or (defect in covered and not report.partial and _had_its_chance(defect, options))
-        ):
+        version = report.environment["backends"].get(defect.backend, {}).get("version", "")
+        tried = not passed.isdisjoint(defect.witnesses) or (
+            defect in covered and not report.partial and _had_its_chance(defect, options)
+        )
+        if defect.id in seen or (tried and not defect.is_newer_than(version)):
             report.known_defects[defect.id] = listing(defect)
     if XFAIL in seen:
         report.known_defects[XFAIL] = XFAIL_LISTING
