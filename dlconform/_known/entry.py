@@ -1,18 +1,15 @@
 """One known defect, and the test of whether it explains a failure. docs/known-defects.md has the format."""
 
-import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
-
 from dlconform._cases.cases import Case
 from dlconform._compare.wording import sentence
 from dlconform._known.patterns import found
+from dlconform._known.versions import is_older, satisfies
 from dlconform._model.mismatch import Mismatch
 from dlconform._model.remote import Died
 from dlconform._model.samples import frozen
@@ -152,14 +149,11 @@ class KnownDefect:
     """Only some runs show it, so one without failures does not show it to be fixed."""
 
     def affects(self, version: str) -> bool:
-        return not self.versions or _satisfies(version, self.versions)
+        return not self.versions or satisfies(version, self.versions)
 
     def is_newer_than(self, version: str) -> bool:
         """A release from before the defect was seen may never have had it, so it has not fixed it."""
-        try:
-            return Version(version).release < Version(self.seen).release
-        except InvalidVersion:
-            return False
+        return is_older(version, self.seen)
 
     def causes(self, where: Situation, mismatch: Mismatch) -> bool:
         return any(other.explains(mismatch) and other.covers(where) for other in self.also)
@@ -188,11 +182,3 @@ def _allows(wanted: Any, value: Any) -> bool:
         choice.casefold() == str(value).casefold() if isinstance(choice, str) else frozen(choice) == value
         for choice in choices
     )
-
-
-@functools.cache
-def _satisfies(version: str, specifier: str) -> bool:
-    try:
-        return SpecifierSet(specifier).contains(Version(version), prereleases=True)
-    except InvalidVersion:
-        return False

@@ -1,15 +1,14 @@
 """What a backend's targets are known to run, so that losing it is a failure and not `unsupported`."""
 
-import contextlib
 import functools
 import tomllib
 
 import msgspec
-from packaging.version import InvalidVersion, Version
 
 from dlconform._backends.discovery import load_backend
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
+from dlconform._known.versions import is_older
 
 FILE_NAME = "support.toml"
 """It lies beside the backend's known defects."""
@@ -43,10 +42,7 @@ def supported_since(target: BackendTarget, case: Case) -> str:
     rules = record and record.targets.get(target.name.partition("/")[2])
     if not (record and rules and _is_recorded(case) and case.tier <= rules.tier):
         return ""
-    with contextlib.suppress(InvalidVersion):
-        if Version(target.backend.version).release < Version(record.version).release:
-            return ""
-    return "" if rules.refuses(case) else record.version
+    return "" if is_older(target.backend.version, record.version) or rules.refuses(case) else record.version
 
 
 def is_expected(target: BackendTarget, case: Case) -> bool:
