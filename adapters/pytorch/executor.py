@@ -78,6 +78,9 @@ class FunctionExecutor(Executor):
         return outputs, leaves
 
     def _forward(self, call: Call, inputs: Tensors, leaves: Tensors) -> Tensors:
+        for name in inputs.keys() & self.graph.outputs:  # autograd lets nothing write to a leaf
+            copy, layout = inputs[name].clone(), call.layouts.get(name)
+            inputs = {**inputs, name: lay_out(copy, layout) if layout else copy}
         outputs = self.mode.forward(self._function(call.training), inputs, self.device)
         prove_placement(outputs, self.device)
         self.mode.prove(leaves, self.device)

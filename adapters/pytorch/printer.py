@@ -93,6 +93,10 @@ def _make_tensor(script: Script, variable: str, name: str, array: Array, device:
 
 
 def _forward(script: Script, arguments: list[str]) -> str:
+    for position, name in enumerate(script.inputs):
+        if name in script.graph.outputs:  # autograd lets nothing write to a leaf
+            layout = _LAYOUTS.get(script.call.layouts.get(name, ""), "{0}")
+            arguments[position] = layout.format(f"{arguments[position]}.clone()")
     return f"{', '.join(script.outputs.values())} = f({', '.join(arguments)})"
 
 

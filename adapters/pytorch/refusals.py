@@ -26,6 +26,9 @@ REFUSALS = (
     Refusal(r"Trying to use forward AD with \S+ that does not support it", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"You must implement the jvp function for custom autograd", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"derivative for \S+ is not implemented", _NO_SECOND, methods=("second_order",)),
+    Refusal(
+        r"for gradient computation has been modified by an inplace", "autograd needs a value that a write replaced"
+    ),
     Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
         r"UserError: Could not (guard on|extract .*) data-dependent expression",

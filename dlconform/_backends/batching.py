@@ -184,4 +184,5 @@ def _prefix(position: int) -> str:
 
 def _renamed(node: Node, prefix: str) -> Node:
     inputs = tuple(name and prefix + name for name in node.inputs)
-    return replace(node, name=prefix + node.name, inputs=inputs, outputs=tuple(prefix + name for name in node.outputs))
+    outputs, into = tuple(prefix + name for name in node.outputs), node.into and prefix + node.into
+    return replace(node, name=prefix + node.name, inputs=inputs, outputs=outputs, into=into)

@@ -40,6 +40,8 @@ class Discovery:
     python: str = ""
     targets: list[Target] = field(default_factory=list)
     operators: list[str] = field(default_factory=list)
+    forms: list[str] = field(default_factory=list)
+    """The table's further entries for those operators, such as `Add:in-place`."""
     names: dict[str, str] = field(default_factory=dict)
     """What the framework calls each operator and mode."""
     prints: bool = False

@@ -16,7 +16,7 @@ import numpy as np
 
 from dlconform._backends.preload import preload_source
 from dlconform._backends.table import Table, bind_node
-from dlconform._backends.tracing import Tracer, Unprintable, is_sequence, number_source, with_shape
+from dlconform._backends.tracing import Tracer, Unprintable, is_sequence, keep_in_place, number_source, with_shape
 from dlconform._model.call import Call
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array, Graph
@@ -133,6 +133,8 @@ class Script:
             several = len(node.outputs) > 1 or (node.op in self._may_give_several and is_sequence(result))
             for position, name in enumerate(node.outputs):
                 values[name] = with_shape(result[position] if several else result, graph.shapes.get(name))
+                if graph.writes:
+                    keep_in_place(values[name])
         body = tracer.body([values[name] for name in self.outputs], self.fresh_name)
         self.lines += [f"def f({', '.join(self.inputs.values())}):", *(f"    {line}" for line in body), "", ""]
 
@@ -181,7 +183,7 @@ def framework_names(printer: Printer | None, table: Table) -> dict[str, str]:
         return {}
     scope = scope_of(printer)
     modules = [eval(source, scope) for source in printer.namespaces]
-    names = {op: " ".join(_referred_to(entry, modules)) for op, entry in table.items()}
+    names = {op: " ".join(_referred_to(entry, modules)) for op, entry in table.items() if ":" not in op}
     return {**{op: words for op, words in names.items() if words}, **printer.modes}
 
 

@@ -29,6 +29,7 @@ def bind(graph: Graph, table: Table, **context: Any) -> Program:
     An entry takes the node's inputs by position, and by keyword the attributes that it supports. A node that
     changes any other attribute, or gives more inputs, is unsupported. An entry may also name `dtype`, `shapes` (of
     the inputs), `output_shapes`, `label` (the node's) or a key of `context`. Several outputs are a tuple or list.
+    A node that writes needs the entry `OP:in-place`, or `OP:out`, which takes the destination before the inputs.
     """
     steps = [(*bind_node(graph, node, table, **context), node.outputs) for node in graph.nodes]
     outputs = graph.outputs
@@ -48,14 +49,15 @@ def bind_node(
     graph: Graph, node: Node, table: Table, **context: Any
 ) -> tuple[Callable[..., Any], tuple[str | None, ...]]:
     """The node's entry with its keywords filled in, and the names of the values to call it with."""
-    if node.op not in table:
-        raise Unsupported(f"the framework has no {node.op}")
-    entry = table[node.op]
+    if node.entry not in table:
+        raise Unsupported(f"the framework has no {node.entry}")
+    entry = table[node.entry]
     arity, keywords, takes_any_keyword = _signature(entry)
     for name in node.changed:
         require(takes_any_keyword or name in keywords, f"the framework's {node.op} has no attribute {name}")
-    inputs = node.inputs[:arity]
-    require(not any(node.inputs[len(inputs) :]), f"the framework's {node.op} takes only {arity} input(s)")
+    given = node.inputs if node.into in (None, *node.inputs[:1]) else (node.into, *node.inputs)
+    inputs = given[:arity]
+    require(not any(given[len(inputs) :]), f"the framework's {node.op} takes only {arity} input(s)")
     available = {**node_facts(graph, node), **context, **node.attrs}
     chosen = {k: v for k, v in available.items() if k in keywords or (takes_any_keyword and k in node.attrs)}
     return functools.partial(entry, **chosen), inputs

@@ -55,13 +55,15 @@ class BackendTarget:
 
     def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:
         """Why the case cannot run here, as far as the adapter has declared; empty if it can."""
-        if missing := [op for op in case.blueprint.graph.ops if op not in self._operators]:
+        graph = case.blueprint.graph
+        if missing := dict.fromkeys(node.entry for node in graph.nodes if node.entry not in self._entries):
             return f"the framework has no {', '.join(missing)}"
         if case.dtype not in self.spec.dtypes:
             return f"this target has no {case.dtype}"
         bare = Capability.OPERATORS if case.subject.kind != "model" else None
         inference = None if case.sample.training else Capability.INFERENCE
-        absent = [need for need in (bare, inference, case.variant.needs, *needs) if need and not self.has(need)]
+        writes = Capability.WRITES if graph.writes else None
+        absent = [need for need in (bare, inference, writes, case.variant.needs, *needs) if need and not self.has(need)]
         return f"this target has no {absent[0].value}" if absent else ""
 
     def refusal(self, case: Case, error: Raised) -> Unsupported | None:
@@ -88,8 +90,8 @@ class BackendTarget:
         return None
 
     @functools.cached_property
-    def _operators(self) -> frozenset[str]:
-        return frozenset(self.backend.operators)
+    def _entries(self) -> frozenset[str]:
+        return frozenset((*self.backend.operators, *self.backend.forms))
 
 
 def targets_of(backend: Discovery) -> list[BackendTarget]:

@@ -38,6 +38,8 @@ class Term:
         self.value: Any = _UNKNOWN
         self.asked = False
         """Whether an entry needed its value."""
+        self.ordered = False
+        """Whether it must stay a statement, in its place among the others."""
 
     @property
     def operands(self) -> list[Term]:
@@ -185,7 +187,8 @@ class Tracer:
         """The lines of a function that returns `results`. What is short and used once stays inline."""
         returned = Term(["return ", *_joined([result._term] for result in results)], "call")
         # A call whose result is dropped is made for its effect, such as a layer's `build`.
-        roots = [*(each for each in self._effects(returned) if not each.asked), returned]
+        roots = [*(each for each in self._effects(returned) if not (each.asked or each.ordered)), returned]
+        roots += [each for each in self._terms if each.ordered]
         uses = Counter(map(id, roots))
         for term in reversed([*self._terms, returned]):
             uses.update(map(id, term.operands) if uses[id(term)] else ())
@@ -205,9 +208,10 @@ class Tracer:
         for term in (*(each for each in self._terms if uses[id(each)]), returned):
             text = texts[id(term)] = text_of(term)
             is_last = returned.operands == [term]
-            if term in roots:
+            shared = uses[id(term)] > 1
+            if term in roots and not shared:
                 lines.append(text)
-            elif term.kind != "path" and not is_last and (uses[id(term)] > 1 or len(text) > _LONGEST_INLINE):
+            elif term.ordered or (term.kind != "path" and not is_last and (shared or len(text) > _LONGEST_INLINE)):
                 term.name = fresh_name("t")
                 lines.append(f"{term.name} = {text}")
         return lines
@@ -280,6 +284,11 @@ def with_shape(result: Any, shape: tuple[int, ...] | None) -> Expression:
         raise Unprintable("an operator's result does not come from the framework")
     result._term.shape = shape
     return result
+
+
+def keep_in_place(result: Expression) -> None:
+    """Where tensors are written to, a call may be neither dropped nor moved to where its result is used."""
+    result._term.ordered = True
 
 
 def number_source(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dlconform._model.errors import UsageError, unknown_name
@@ -10,6 +10,7 @@ from dlconform._model.graph import Graph, Node
 from dlconform._model.inputs import Input
 from dlconform._model.samples import Sample, frozen
 from dlconform._oracle.registry import REQUIRED, SUBJECTS, Subject
+from dlconform._oracle.storage import showing_writes
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,10 @@ class Blueprint:
 
 
 class Builder:
-    """`net.Relu(x)` adds a node and returns its output's name, or a tuple of names. `name=` names the node."""
+    """`net.Relu(x)` adds a node and returns its output's name, or a tuple of names. `name=` names the node.
+
+    `into=` writes the result to a value: `net.Relu(x, into=x)` works in place.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[Node] = []
@@ -42,15 +46,15 @@ class Builder:
             raise AttributeError(op)
         return functools.partial(self.add, op)
 
-    def add(self, op: str, /, *inputs: str | None, name: str = "", **attrs: Any) -> Any:
-        node = make_node(op, name or f"{op.lower()}{len(self._nodes)}", inputs, attrs)
+    def add(self, op: str, /, *inputs: str | None, name: str = "", into: str | None = None, **attrs: Any) -> Any:
+        node = replace(make_node(op, name or f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into)
         self._nodes.append(node)
         return node.outputs[0] if len(node.outputs) == 1 else node.outputs
 
     def finish(self, outputs: str | Sequence[str]) -> Blueprint:
         names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         inputs, params, buffers = (tuple(leaves) for leaves in self._roles.values())
-        return Blueprint(Graph(tuple(self._nodes), inputs, names, params, buffers), dict(self._leaves))
+        return Blueprint(showing_writes(Graph(tuple(self._nodes), inputs, names, params, buffers)), dict(self._leaves))
 
     def _leaf(self, role: str, name: str, spec: Input) -> str:
         if name not in self._leaves:

@@ -52,7 +52,7 @@ def judge_network(
 
     `execute` runs another case on the same target, or gives None if it cannot.
     """
-    if len(concrete.graph.nodes) == 1 or concrete.method != "run":
+    if len(concrete.graph.nodes) == 1 or concrete.method != "run" or concrete.graph.writes:
         return judge_by(None)
     huge = sum(map(math.prod, concrete.graph.shapes.values())) > _MANY_VALUES
     ordinary = None if huge else judge_by(None)

@@ -86,7 +86,7 @@ class OracleReference(Reference):
         return (self.concrete.graph.dtype, self.arithmetic) if is_float(self._references[key]) else ()
 
     def updated_inputs(self) -> Collection[str | None]:
-        return {
+        return {*self.concrete.graph.outputs} | {
             name
             for node in (self.concrete.graph.nodes if self.call.training else ())
             for role, name in zip(SUBJECTS[node.op].input_names(len(node.inputs)), node.inputs, strict=False)

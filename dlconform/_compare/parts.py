@@ -9,21 +9,23 @@ from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import is_float, round_to
 from dlconform._model.graph import Array, Graph
 from dlconform._oracle.evaluation import forward
+from dlconform._oracle.storage import showing_writes
 
 
 def nodes_of(concrete: ConcreteCase, start: int, stop: int) -> ConcreteCase:
     """A run of the nodes. It gets the oracle's values from the earlier ones, and gives what the later ones use."""
     graph, call = concrete.graph, concrete.call
     nodes, rest = graph.nodes[start:stop], graph.nodes[stop:]
-    needed = {*graph.outputs, *(name for node in rest for name in node.inputs)}
+    needed = {*graph.outputs, *(name for node in rest for name in node.operands)}
     made = [name for node in nodes for name in node.outputs]
-    outputs = tuple(name for name in made if name in needed) or nodes[-1].outputs
     known = {**concrete.params, **call.inputs}
     values = known | (
         forward(replace(graph, nodes=graph.nodes[:start]), known, training=call.training) if start else {}
     )
-    used = (name for node in nodes for name in node.inputs if name and name not in made)
+    used = (name for node in nodes for name in node.operands if name not in made)
     leaves = {name: round_to(values[name], graph.dtype) for name in used}
+    outputs = tuple(name for name in made if name in needed)
+    outputs = showing_writes(Graph(nodes, tuple(leaves), outputs)).outputs or nodes[-1].outputs
     inner = (name for name, value in leaves.items() if name not in known and is_float(value) and call.wrt)
     # A fault may need the cotangent's layout, so the new outputs' cotangents get it too.
     layout = next((call.layouts[name] for name in graph.outputs if name in call.layouts), None)

@@ -181,7 +181,7 @@ def _is_structured(values: Array, domain: Domain | None) -> bool:
 
 def _with_node(case: ConcreteCase, node: Node) -> ConcreteCase:
     nodes = tuple(node if each.name == node.name else each for each in case.graph.nodes)
-    used = {name for each in nodes for name in each.inputs}
+    used = {name for each in nodes for name in each.operands}
     leaves = {name: value for name, value in _leaves(case).items() if name in used}
     return refitted(case, replace(case.graph, nodes=nodes), leaves)
 

@@ -30,11 +30,31 @@ class Node:
     """Every attribute of the operator, defaults included."""
     changed: tuple[str, ...] = ()
     """The attributes that differ from their default."""
+    into: str | None = None
+    """The value that the one result is written to: in place if it is the first input, and else as by `out=`.
+
+    The output is then another name for that value, and every view of its memory sees the write.
+    """
+
+    @property
+    def entry(self) -> str:
+        """Its key in an operator table: `Add`, `Add:in-place` or `Add:out`."""
+        if self.into is None:
+            return self.op
+        return f"{self.op}:{'in-place' if self.inputs[:1] == (self.into,) else 'out'}"
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """The values that it reads or writes to."""
+        return tuple(name for name in (*self.inputs, self.into) if name)
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes in execution order. Names of values and of nodes are unique identifiers."""
+    """Nodes in execution order. Names of values and of nodes are unique identifiers.
+
+    The outputs are read after the last node. An input that a node writes to is among them.
+    """
 
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]
@@ -54,6 +74,10 @@ class Graph:
     def ops(self) -> tuple[str, ...]:
         """The distinct operators, in order of first use."""
         return tuple(dict.fromkeys(node.op for node in self.nodes))
+
+    @property
+    def writes(self) -> bool:
+        return any(node.into for node in self.nodes)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)

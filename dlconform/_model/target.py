@@ -12,6 +12,7 @@ class Capability(enum.Enum):
 
     OPERATORS = "way to run a bare operator"
     LAYOUTS = "strided tensors"
+    WRITES = "views that can be written to"
     ACCUMULATE = "gradient buffers that accumulate"
     OVERWRITE = "gradient buffers that are overwritten"
     INFERENCE = "inference mode"

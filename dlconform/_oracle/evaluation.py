@@ -1,5 +1,6 @@
 """Evaluates graphs in float64 with the catalog's references. No framework under test takes part."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -15,8 +16,9 @@ from autograd.util import subvals
 
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import widen
-from dlconform._model.graph import Array, Graph
+from dlconform._model.graph import Array, Graph, Node
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.storage import Storage
 
 Disturb = Callable[[Any, list[Any]], Any]
 """From a node's output and its inputs to the output that later nodes get."""
@@ -31,7 +33,7 @@ def _quietly() -> Iterator[None]:
 
 
 def forward(graph: Graph, leaves: Mapping[str, Array], *, training: bool = True) -> Tensors:
-    """Every value of the graph."""
+    """Every value of the graph, as it is after the last node."""
     with _quietly():
         values = _trace(graph, {name: widen(value) for name, value in leaves.items()}, training, None, {})
     return {name: np.asarray(value) for name, value in values.items()}
@@ -95,16 +97,25 @@ def _trace(
     graph: Graph, leaves: Mapping[str, Any], training: bool, disturb: Disturb | None, pins: Tensors
 ) -> dict[str, Any]:
     values = dict(leaves)
+    storage = Storage(graph, values) if graph.writes else None
     for node in graph.nodes:
         subject = SUBJECTS[node.op]
         attrs = {**node.attrs, "training": training} if subject.takes_training else node.attrs
         inputs = [None if name is None else values[name] for name in node.inputs]
         large = len(node.outputs) == 1 and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
-        result = (_recomputed(subject.function) if large else subject.function)(*inputs, **attrs)
-        results = [result[i] for i in range(len(node.outputs))] if len(node.outputs) > 1 else [result]
-        for name, value in zip(node.outputs, results, strict=True):
+        function = functools.partial(_recomputed(subject.function) if large else subject.function, **attrs)
+        for name, value in zip(node.outputs, _results(node, function, *inputs), strict=True):
             rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
             values[name] = disturb(value, inputs) if rounds and disturb else value
             if name in pins:
                 values[name] = _pinned(values[name], pins[name])
+        if storage:
+            storage.follow(node, functools.partial(_results, node, function))
+    if storage:
+        storage.require_defined([name for name in graph.outputs if name in values])
     return values
+
+
+def _results(node: Node, function: Callable[..., Any], *inputs: Any) -> list[Any]:
+    result = function(*inputs)
+    return [result[i] for i in range(len(node.outputs))] if len(node.outputs) > 1 else [result]

@@ -40,7 +40,7 @@ def _search(live: LiveTarget, failure: Nonconformance) -> Divergence | None:
     if concrete is None or len(concrete.graph.nodes) == 1:
         return None
     concrete = replace(concrete, pins={})
-    if key and key.field == "outputs":
+    if key and key.field == "outputs" and not concrete.graph.writes:  # a write replaces what a layer got or gave
         with contextlib.suppress(*FRAMEWORK_ERRORS), contextlib.closing(LiveTarget(live.runner, target)) as again:
             result = again.replay(map(_with_every_output, steps))
             if found := first_bad_layer(

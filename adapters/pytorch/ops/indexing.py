@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from dlconform.adapter import Table, require
 
-_REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
+REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
 
 def _along(x: Any, axis: int, index: Any) -> Any:
@@ -29,7 +29,7 @@ def scatter_elements(
         return torch.scatter(x, axis, indices, updates)
     if reduction == "add" and include_self:
         return torch.scatter_add(x, axis, indices, updates)
-    return torch.scatter_reduce(x, axis, indices, updates, _REDUCTIONS[reduction], include_self=bool(include_self))
+    return torch.scatter_reduce(x, axis, indices, updates, REDUCTIONS[reduction], include_self=bool(include_self))
 
 
 def scatter_nd(
@@ -38,7 +38,7 @@ def scatter_nd(
     if reduction in ("none", "add"):
         return torch.index_put(x, indices.unbind(-1), updates, accumulate=reduction == "add")
     require(indices.shape[1:] == (1,), "PyTorch reduces by the indices of one axis only")
-    return torch.index_reduce(x, 0, indices[:, 0], updates, _REDUCTIONS[reduction])
+    return torch.index_reduce(x, 0, indices[:, 0], updates, REDUCTIONS[reduction])
 
 
 def segment_reduce(x: Any, ids: Any, *, num_segments: int, reduction: str, sorted_indices: int) -> Any:
@@ -48,7 +48,7 @@ def segment_reduce(x: Any, ids: Any, *, num_segments: int, reduction: str, sorte
     start = x.new_full((num_segments, *x.shape[1:]), float(reduction == "mul"))
     if reduction == "add":
         return start.index_add(0, ids, x)
-    return start.index_reduce(0, ids, x, _REDUCTIONS[reduction], include_self=False)
+    return start.index_reduce(0, ids, x, REDUCTIONS[reduction], include_self=False)
 
 
 def embedding(indices: Any, weight: Any, *, padding_idx: Any, scale_grad_by_freq: int) -> Any:
