@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import backend
 
+from dlconform import fixtures
 from dlconform._backends.batching import join, part_of
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import targets_of
@@ -21,6 +22,7 @@ from dlconform._model.mismatch import Key
 from dlconform._oracle.evaluation import evaluate
 from dlconform._repro.writer import listing_of
 
+fixtures.load()
 X = np.arange(1.0, 7.0, dtype=np.float32).reshape(2, 3)
 
 
