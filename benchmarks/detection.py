@@ -1,10 +1,12 @@
 """Detection power: faults injected into each operator of the real PyTorch adapter, beside torch.autograd.gradcheck.
 
     python benchmarks/detection.py [--op NAME ...] [--dtype NAME ...]
+    python benchmarks/detection.py --kernels [KIND ...] [--op NAME ...] [--verbose]
 
-A fault sits in the backward pass between an operator and its first differentiable input. dlconform meets it with the
-operator's cases of `--profile full` in one dtype, and the first failure's diagnosis counts. gradcheck meets it at its
-defaults, on the first sample. A fault that leaves that sample's gradient as it was is not counted.
+With --kernels, the faults are those of kernel_faults/. Otherwise a fault sits in the backward pass between an operator
+and its first differentiable input. dlconform meets it with the operator's cases of `--profile full` in one dtype, and
+the first failure's diagnosis counts. gradcheck meets it at its defaults, on the first sample. A fault that leaves that
+sample's gradient as it was is not counted.
 """
 
 import argparse
@@ -14,8 +16,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import kernel_faults
 import numpy as np
 import torch
+from kernel_faults import ADAPTER, TARGET
 
 from dlconform import fixtures
 from dlconform._backends.table import Table, bind
@@ -25,7 +29,6 @@ from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
 from dlconform._oracle.registry import SUBJECTS
-from dlconform.adapters.pytorch.adapter import TorchAdapter
 from dlconform.adapters.pytorch.executor import FunctionExecutor
 from dlconform.adapters.pytorch.tensors import to_tensor
 
@@ -97,10 +100,6 @@ class FaultyExecutor(FunctionExecutor):
         return lambda leaves: sound({**leaves, self.victim: Inject.apply(leaves[self.victim], self.fault)})
 
 
-ADAPTER = TorchAdapter()
-TARGET = ADAPTER.targets()[0]
-
-
 def run(concrete: ConcreteCase, fault: Fault | None) -> Run | None:
     """None for a case that PyTorch or the fault cannot take."""
     try:
@@ -164,11 +163,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--op", nargs="+", help="only these operators")
     parser.add_argument("--dtype", nargs="+", choices=FAULTS_IN, default=list(FAULTS_IN))
+    parser.add_argument("--kernels", nargs="*", metavar="KIND", help="plant kernels' faults: all, or these kinds")
+    parser.add_argument("--verbose", action="store_true", help="name the case that meets each of them")
     fixtures.load()
     options = parser.parse_args()
     names = options.op or [name for name in ADAPTER.operators if name in SUBJECTS]
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    if options.kernels is not None:
+        kernel_faults.report(options.kernels, options.op or (), options.verbose)
+        return
     for dtype in options.dtype:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         survivors, misnamed, tried, false_alarms = [], [], 0, 0
