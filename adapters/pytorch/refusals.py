@@ -31,10 +31,11 @@ REFUSALS = (
     ),
     Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
-        r"UserError: Could not (guard on|extract .*) data-dependent expression",
+        r"(UserError|DependentSymNode): Could not (guard on|extract .*) data-dependent expression",
         _DATA_DEPENDENT,
-        ops=("CTCLoss", "GatherND", "GaussianNLLLoss"),
+        ops=("CTCLoss", "Gather", "GatherND", "GaussianNLLLoss"),
     ),
+    Refusal(r"autograd.Function.apply: duplicate tensor input", "Dynamo traces no custom function of one tensor twice"),
     Refusal(r"intentionally marked that the function `pack_padded_sequence`", "PyTorch compiles no packed sequences"),
     Refusal(
         r"(cudnn|miopen) RNN backward can only be called in training mode",
