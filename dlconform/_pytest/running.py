@@ -94,8 +94,14 @@ class CheckPlugin:
         """The profile's checks that the filters leave, then those that --case names in another profile."""
         selection = self._selection
         named = set(selection.options.cases)
+        said: set[tuple[object, ...]] = set()
         for check, values in checks_of(function, selection.plans):
             if selection.includes(check):
+                # What a target declares that it lacks is said once for each subject, and not for each of its cases.
+                lack = check.target, check.case.subject, check.lacks
+                if lack[-1] and lack in said and check.id not in named:
+                    continue
+                said.add(lack)
                 named.discard(check.id)
                 yield check, values
         for check, values in checks_of(function, selection.wider_plans):
