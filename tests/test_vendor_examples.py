@@ -85,3 +85,10 @@ def test_a_compiler_that_is_listed_but_not_installed_is_a_usage_error():
     backend("torch")
     done = subprocess.run([*DLCONFORM, "backends", "--backend=torch", "--compiler=tvm"], capture_output=True, text=True)
     assert (done.returncode, "the compiler tvm is not installed" in done.stderr) == (4, True), done.stderr
+
+
+def test_dynamic_shapes_leave_attributes_constant(tmp_path):
+    backend("torch")
+    options = "--compiler=aot_eager", "--target=torch/cpu/aot_eager-dynamic", "--profile=standard"
+    found = run(tmp_path, *options, "--op=WrittenSoftmax,ActivationMaxPool")
+    assert [each["outcome"] for each in found.results] == ["pass", "pass"], found.output

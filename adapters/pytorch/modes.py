@@ -23,6 +23,8 @@ _RESETS_BETWEEN_CACHE_CLEARS = 32
 RECOMPUTE = {"activation_memory_budget": 0.0}
 """The partitioner saves only the inputs, and the backward graph computes all else again."""
 _AROUND: dict[str, Callable[[], Any]] = {
+    # Attributes reach Dynamo in closures, where it would make them symbolic too. A user's are literals.
+    "dynamic": lambda: torch._dynamo.config.patch(specialize_int=True, specialize_float=True),
     "no-grad": torch.no_grad,
     "recompute": lambda: torch._functorch.config.patch(RECOMPUTE),
 }
