@@ -53,8 +53,8 @@ class KerasHandle(ModelHandle):
 
     def __init__(self, backend: InProcessBackend, model: Any, generator: Any) -> None:
         self._backend, self._model, self._keras = backend, model, sys.modules["keras"]
-        self._layers = _named(model._flatten_layers(include_self=False), "name")
-        self._variables = _named(model.weights, "path")
+        self._layers = named(model._flatten_layers(include_self=False), "name")
+        self._variables = named(model.weights, "path")
         learnable = {id(each) for layer in (model, *self._layers.values()) for each in layer._trainable_variables}
         floats = {name: each for name, each in self._variables.items() if "float" in each.dtype}
         self.parameters = [name for name, each in floats.items() if id(each) in learnable or each.trainable]
@@ -210,7 +210,7 @@ def _call(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any
     return model(*([list(inputs)] if takes_a_list else inputs), **keywords)
 
 
-def _named(things: Sequence[Any], attribute: str) -> dict[str, Any]:
+def named(things: Sequence[Any], attribute: str) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for thing in things:
         name = getattr(thing, attribute)

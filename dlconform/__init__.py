@@ -10,14 +10,18 @@ if TYPE_CHECKING:
     from dlconform._inprocess.model import check_model
     from dlconform._inprocess.op import check_op
     from dlconform._inprocess.results import ConformanceError
+    from dlconform._inprocess.resume.check import check_resume
+    from dlconform._inprocess.sync.check import check_sync
     from dlconform._repro.replay import replay
 
-__all__ = ["ConformanceError", "check_model", "check_op", "replay"]
+__all__ = ["ConformanceError", "check_model", "check_op", "check_resume", "check_sync", "replay"]
 
 _HOMES = {
     "ConformanceError": "dlconform._inprocess.results",
     "check_model": "dlconform._inprocess.model",
     "check_op": "dlconform._inprocess.op",
+    "check_resume": "dlconform._inprocess.resume.check",
+    "check_sync": "dlconform._inprocess.sync.check",
     "replay": "dlconform._repro.replay",
 }
 

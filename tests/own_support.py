@@ -26,13 +26,24 @@ def blamed(check, *arguments, **options):
     return {result.notes.get("module") for result in failures(check, *arguments, **options).values()}
 
 
-def passes(check, *arguments, **options):
+def named(check, *arguments, **options):
+    """The tensors and other state that a check's failures name, each with its cause."""
+    found = failures(check, *arguments, **options).values()
+    return {result.notes["tensor"]: result.notes["cause"] for result in found if "tensor" in result.notes}
+
+
+def quietly(check, *arguments, **options):
     """The results of a check that must decide everything, by variant."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        results = check(*arguments, **options)
-    assert any(result.variant.startswith("d/d") and result.outcome == "pass" for result in results)
-    return {result.variant: result for result in results}
+        return {result.variant: result for result in check(*arguments, **options)}
+
+
+def passes(check, *arguments, **options):
+    """The same, where a gradient must be among them."""
+    results = quietly(check, *arguments, **options)
+    assert any(variant.startswith("d/d") and result.outcome == "pass" for variant, result in results.items())
+    return results
 
 
 def run_cases(namespace):

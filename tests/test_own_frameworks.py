@@ -23,10 +23,18 @@ EXAMPLES = {
     "4_multibox_loss.py": ("jax", "scaled", "0.6 times"),
     "5_two_copies.py": ("mxnet", "replicas-diverged", "one device's copy"),
     "6_last_tile.py": ("torch", "wrong-value", "at rows=1, width=33, the smallest that fails"),
+    "7_weight_push.py": (
+        "torch",
+        "tie-broken",
+        "new values of model.layers.1.post_attention_layernorm.weight do not",
+        "model.layers.1.mlp.gate_proj.weight arrives wrong",
+        "new values of model.layers.0.mlp.down_proj.weight do not",
+        "also lm_head.weight",
+    ),
 }
 # The framework that each file of cases runs on, and the packages that it needs besides.
 CASES = {
-    "jax": ["jax"],
+    "jax": ["jax", "optax"],
     "mxnet": ["mxnet"],
     "tensorflow": ["tensorflow"],
     "torch": ["torch", "keras"],
@@ -69,8 +77,9 @@ def test_framework(name, tmp_path):
 
 @pytest.mark.parametrize("script", EXAMPLES)
 def test_example(script, tmp_path):
-    name, diagnosis, words = EXAMPLES[script]
-    output = run_with(name, tmp_path, TESTS.parent / "examples" / script, needs=["triton"] * ("tile" in script))
+    name, diagnosis, *phrases = EXAMPLES[script]
+    needs = ["triton"] * ("tile" in script) + ["transformers"] * ("push" in script)
+    output = run_with(name, tmp_path, TESTS.parent / "examples" / script, needs=needs)
     assert f"{diagnosis} on {name}/" in output
-    assert words in output
+    assert all(words in output for words in phrases)
     assert output.endswith("checks pass\n")

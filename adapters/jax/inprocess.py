@@ -1,4 +1,4 @@
-"""JAX in its user's process, for `check_op` and `check_model`."""
+"""JAX in its user's process, for `check_op`, `check_model` and their kin."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ import jax
 import jax.extend.core
 import jax.numpy as jnp
 
+from dlconform._inprocess.access import StateAccess
 from dlconform._inprocess.errors import users_code
 from dlconform._inprocess.interface import Action, Function, InProcessBackend, ModelHandle
 from dlconform._inprocess.trees import Node
 from dlconform.adapter import Array, Call, Run, dtype_of
 
-from .. import _keras
+from .. import _keras, _keras_access
+from .access import JaxAccess
 from .handle import is_model, is_module_of, open_handle
 from .tensors import Tensors, fetch, host_copy, to_numpy
 
@@ -65,6 +67,9 @@ class JaxInProcess(InProcessBackend):
             if _keras.is_layer(model)
             else open_handle(model, inputs, keywords)
         )
+
+    def state_access(self) -> StateAccess:
+        return _keras_access.including_keras(JaxAccess())
 
     def unpack(self, value: Any) -> Node | None:
         # Equinox's state holds running statistics, which are no one's to differentiate.

@@ -1,4 +1,4 @@
-"""PyTorch in its user's process, for `check_op` and `check_model`."""
+"""PyTorch in its user's process, for `check_op`, `check_model` and their kin."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from typing import Any, ContextManager, Iterator, Mapping, Sequence
 import torch
 
 from dlconform._inprocess import trees
+from dlconform._inprocess.access import StateAccess
 from dlconform._inprocess.errors import BadType, users_code
 from dlconform._inprocess.interface import Action, Function, InProcessBackend, ModelHandle
 from dlconform._model.mismatch import Cause
 from dlconform.adapter import Array, Call, Capability, Run, dtype_of
 
-from .. import _keras
+from .. import _keras, _keras_access
+from .access import TorchAccess
 from .handle import open_handle
 from .interception import NotingCasts, Poisoning
 from .keeping import keep, with_hooks
@@ -108,6 +110,9 @@ class TorchInProcess(InProcessBackend):
         self, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]
     ) -> ContextManager[ModelHandle]:
         return (_keras.open_handle if _keras.is_layer(model) else open_handle)(self, model, inputs, keywords)
+
+    def state_access(self) -> StateAccess:
+        return _keras_access.including_keras(TorchAccess())
 
     @staticmethod
     def random_state_kept() -> ContextManager[object]:

@@ -1,4 +1,4 @@
-"""TensorFlow in its user's process, for `check_op` and `check_model`."""
+"""TensorFlow in its user's process, for `check_op`, `check_model` and their kin."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ import keras
 import tensorflow as tf
 from tensorflow.python.eager import context
 
+from dlconform._inprocess.access import StateAccess
 from dlconform._inprocess.errors import BadValue, users_code
 from dlconform._inprocess.interface import Action, Function, InProcessBackend, ModelHandle
 from dlconform.adapter import Array, Call, Run, dtype_of
 
-from .. import _keras
+from .. import _keras, _keras_access
+from .access import TensorFlowAccess
 from .tensors import Tensors, in_dtype, to_array
 
 
@@ -55,6 +57,9 @@ class TensorFlowInProcess(InProcessBackend):
         self, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]
     ) -> ContextManager[ModelHandle]:
         return _keras.open_handle(self, model, inputs, keywords)
+
+    def state_access(self) -> StateAccess:
+        return _keras_access.including_keras(TensorFlowAccess())
 
     @contextlib.contextmanager
     def isolated(self) -> Iterator[None]:

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from dlconform._compare.jitter import ROUNDINGS, Precision, rms
+from dlconform._compare.jitter import Precision, rms
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, dtype_of
+from dlconform._model.dtypes import LARGEST, UNIT_ROUNDOFF, dtype_of
 from dlconform._model.graph import Array
 
 
@@ -56,8 +56,7 @@ class ArrayFunction(ABC):
 
     @functools.cached_property
     def precision(self) -> Precision:
-        dtype = self.dtype
-        return Precision(ROUNDINGS[dtype] * UNIT_ROUNDOFF[dtype], LARGEST[dtype], SMALLEST_NORMAL[dtype])
+        return Precision.of_dtype(self.dtype)
 
 
 def coarsest(dtypes: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from dlconform._oracle.registry import SUBJECTS
 # Half formats accumulate in float32 in any sound kernel, and in float64 the oracle's own rounding counts too.
 ROUNDINGS = {"float64": 128, "float32": 64, "tf32": 16, "float16": 16, "bfloat16": 8}
 # Below this, a value is taken for a masked attention score, whose size says nothing of its neighbours' rounding.
-_MASKED = -5e3
+MASKED = -5e3
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Precision:
         roundings = 0 if digits in ("float32", "float64") else ROUNDINGS[digits]
         relative = ROUNDINGS[digits] * UNIT_ROUNDOFF[digits] * factor
         return cls(relative, LARGEST[stored], SMALLEST_NORMAL[stored], floor, roundings)
+
+    @classmethod
+    def of_dtype(cls, dtype: str) -> "Precision":
+        return cls(ROUNDINGS[dtype] * UNIT_ROUNDOFF[dtype], LARGEST[dtype], SMALLEST_NORMAL[dtype])
 
     def budget(self, reference: Array, seed_scale: float = 0.0) -> Array:
         """Per element. `seed_scale` is the size of what a derivative was seeded with: saturated tails round to 0."""
@@ -125,7 +129,7 @@ def _disturb(value: Array, noise: Array, backward_noise: Array) -> Array:
     if not is_float(np.asarray(value)):
         return value
     # A sum that cancels is wrong relative to its terms. An exact zero is a branch's constant, and stays.
-    typical = rms(np.where(value > _MASKED, value, 0.0))
+    typical = rms(np.where(value > MASKED, value, 0.0))
     return np.asarray(value + noise * np.where(np.isfinite(value) & (value != 0), np.abs(value) + typical / 4, 0.0))
 
 

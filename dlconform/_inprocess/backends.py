@@ -18,7 +18,7 @@ from dlconform._inprocess.errors import BadType
 from dlconform._inprocess.interface import InProcessBackend
 from dlconform._model.backend import Backend
 
-_DEEPEST = 4
+_DEEPEST = 6
 
 
 def backend_of(objects: Iterable[Any], complaint: str, look_inside: bool = False) -> tuple[str, InProcessBackend]:

@@ -1,7 +1,8 @@
 """A caller's mistakes, as the built-in errors that a caller can catch, and errors of the code under test."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from dlconform._model.errors import UsageError
 
@@ -20,6 +21,21 @@ class CodeRaised(Exception):
     def __init__(self, error: Exception) -> None:
         super().__init__(described(error))
         self.error = error
+
+
+class CallRaised(CodeRaised):
+    """From one of several functions of the user's."""
+
+    def __init__(self, name: str, error: Exception) -> None:
+        super().__init__(error)
+        self.name = name
+
+
+def called(name: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return function(*arguments, **keywords)
+    except Exception as error:
+        raise CallRaised(name, error) from error
 
 
 @contextlib.contextmanager

@@ -1,8 +1,9 @@
 """What users declare about their code: tensors to leave out, surrogate gradients, and the domains of inputs."""
 
 import fnmatch
+import inspect
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,19 @@ from dlconform._model.mismatch import Mismatch
 Names = bool | str | Iterable[str]
 Domain = tuple[float, float] | Callable[[Array], Any]
 _LISTED = 12
+
+
+def require_callable(name: str, function: Any, parameters: Sequence[str] | None = None) -> None:
+    """`parameters` name the arguments that it will be called with, if those are fixed."""
+    if not callable(function):
+        raise BadType(f"{name} must be callable, but is a {type(function).__name__}")
+    if parameters is not None:
+        try:
+            inspect.signature(function).bind(*parameters)
+        except TypeError as error:
+            raise BadType(f"{name} is called as {name}({', '.join(parameters)}): {error}") from None
+        except ValueError:  # a built-in function may have no signature
+            return
 
 
 class Globs:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from dlconform._inprocess.access import StateAccess
 from dlconform._inprocess.errors import BadType
 from dlconform._inprocess.trees import Node
 from dlconform._model.call import Call, Run
@@ -188,6 +189,9 @@ class InProcessBackend(ABC):
     def random_state_kept() -> AbstractContextManager[object]:
         """For code that runs before its framework is known."""
         return contextlib.nullcontext()
+
+    def state_access(self) -> StateAccess:
+        raise BadType("check_sync and check_resume take PyTorch, JAX and Keras")
 
     def with_weights(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         """The model and its inputs, where the first input may be the model's weights."""

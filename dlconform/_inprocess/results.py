@@ -20,7 +20,7 @@ _SHOWN = 8
 
 
 class ConformanceError(AssertionError):
-    """A check of `check_op` or `check_model` failed."""
+    """A check of `check_op`, `check_model`, `check_sync` or `check_resume` failed."""
 
     __module__ = "dlconform"
     results: list[Result]
@@ -58,6 +58,8 @@ class ResultCollector:
     backend: str
     device: str
     dtype: str = ""
+    suite: str = "gradients"
+    """That of the results which name none."""
     results: list[Result] = field(default_factory=list)
     _since: float = field(default_factory=time.monotonic)
 
@@ -69,12 +71,13 @@ class ResultCollector:
         outcome: str = "",
         message: str = "",
         cause: Cause | None = None,
-        suite: str = "gradients",
+        suite: str = "",
         device: str = "",
         notes: dict[str, str] | None = None,
     ) -> None:
         target, now = f"{self.backend}/{device or self.device}/eager", time.monotonic()
         message, notes = sentence(mismatch) if mismatch else message, dict(notes or {})
+        suite = suite or self.suite
         if cause:
             message = f"{message}: {cause.why}. {cause.cure}"
             notes.update(cause=cause.name, cure=cause.cure)
@@ -119,7 +122,7 @@ class ResultCollector:
         elif comparison.scale_resolution < 1:
             notes.update(coverage=comparison.coverage)
             if math.isfinite(comparison.resolution):
-                notes.update(resolution=_rounded_up(comparison.resolution))
+                notes.update(resolution=rounded_up(comparison.resolution))
             add()
         elif negligible:
             add(message=f"d/d{name} is zero, give or take rounding, and the output does not change with {name}")
@@ -152,7 +155,7 @@ def first_of(mismatches: Sequence[Mismatch], remark: str = "") -> Mismatch | Non
     return replace(mismatches[0], remark=remark) if mismatches else None
 
 
-def _rounded_up(number: float) -> str:
+def rounded_up(number: float) -> str:
     if not number:
         return "0"
     unit = 10.0 ** (math.floor(math.log10(number)) - 1)

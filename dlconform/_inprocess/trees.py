@@ -71,7 +71,7 @@ def _is_container(value: Any) -> bool:
     kind: type = type(value)
     if _is_built_in(kind):
         return True
-    if _opened(value) is None:
+    if opened(value) is None:
         return False
     _register(kind)
     return True
@@ -87,7 +87,7 @@ def _register(kind: type) -> None:
     """By itself, optree knows no dataclass and no subclass of a container."""
 
     def flatten(value: Any) -> Any:
-        node = _opened(value)
+        node = opened(value)
         assert node
         return list(node.children.values()), node.rebuild, list(node.children)
 
@@ -97,7 +97,8 @@ def _register(kind: type) -> None:
     optree.register_pytree_node(kind, flatten, unflatten, namespace=_NAMESPACE)
 
 
-def _opened(value: Any) -> Node | None:
+def opened(value: Any) -> Node | None:
+    """None for a leaf."""
     if node := _unpack.get()(value):
         return node
     if isinstance(value, Mapping):

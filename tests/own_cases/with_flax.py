@@ -9,10 +9,12 @@ import jax
 import jax.numpy as jnp
 import keras
 import numpy as np
+import optax
+import own_keras
 from flax import linen, nnx
-from own_support import blamed, diagnoses, failures, passes, run_cases
+from own_support import blamed, diagnoses, failures, named, passes, quietly, run_cases
 
-from dlconform import check_model, check_op
+from dlconform import check_model, check_op, check_resume, check_sync
 
 KEY = jax.random.key(0)
 X = jax.random.normal(KEY, (4, 4))
@@ -91,4 +93,51 @@ def case_keras():
     assert blamed(check_model, net(flipped), X) == {"m"}
 
 
-run_cases(globals())
+def case_pushes():
+    module, engine = linen.Sequential([linen.Dense(4), linen.LayerNorm()]), {}
+    variables = module.init(KEY, X)
+
+    def push():
+        engine["variables"] = jax.tree.map(jnp.copy, variables)
+        engine["variables"]["params"]["layers_1"]["bias"] = jnp.zeros(4)
+
+    lost = named(check_sync, module, lambda x: module.apply(engine["variables"], x), push, variables, X)
+    assert set(lost) == {"params.layers_1.bias"}, lost
+
+    source, replica = nnx_network(), nnx_network()
+    quietly(check_sync, source, replica, lambda: nnx.update(replica, nnx.state(source)), X)
+    lost = named(check_sync, source, replica, lambda: nnx.update(replica, nnx.state(source, nnx.Param)), X)
+    assert set(lost) == {"layers.1.mean", "layers.1.var"}, lost
+    assert not source.layers[2].deterministic
+
+    linear = eqx.nn.Linear(4, 4, key=KEY)
+    lost = named(check_sync, linear, lambda x: engine["weight"] @ x, lambda: engine.update(weight=linear.weight), X[0])
+    assert set(lost) == {"bias"}, lost
+
+
+def nnx_network():
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(nnx.Linear(4, 4, rngs=rngs), nnx.BatchNorm(4, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
+
+
+def case_resuming_nnx():
+    def build():
+        model = nnx_network()
+        return model, nnx.Optimizer(model, optax.sgd(0.1, 0.9), wrt=nnx.Param)
+
+    @nnx.jit
+    def train(model, optimizer):
+        optimizer.update(model, nnx.grad(lambda model: (model(X) * X).sum())(model))
+
+    def resuming(*kinds):
+        def save(state):
+            return jax.tree.map(jnp.copy, nnx.state(state, *kinds))
+
+        return build, lambda state, i: train(*state), save, nnx.update
+
+    quietly(check_resume, *resuming(), steps=2)
+    lost = named(check_resume, *resuming(nnx.Not(nnx.RngState)), steps=2)
+    assert set(lost) == {"state[0].layers.2.rngs.count"}, lost
+
+
+run_cases(globals() | vars(own_keras))

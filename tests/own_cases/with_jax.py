@@ -1,10 +1,14 @@
 """check_op on JAX, with two devices."""
 
+import functools
+import operator
+
 import jax
 import jax.numpy as jnp
-from own_support import diagnoses, passes, run_cases
+import optax
+from own_support import diagnoses, named, passes, quietly, run_cases
 
-from dlconform import check_op
+from dlconform import check_op, check_resume, check_sync
 
 jax.config.update("jax_num_cpu_devices", 2)
 
@@ -30,6 +34,66 @@ def case_the_call_without_gradients_and_second_order():
     differs.defvjp(lambda x: (x * x, x), lambda x, gradient: (2 * x * gradient,))
     assert set(diagnoses(check_op, differs, jnp.arange(3.0))) == {"no-grad"}
     assert "second-order:x" in passes(check_op, lambda x: x * x, jnp.arange(3.0), against=jnp.square, order=2)
+
+
+def forward(params, x):
+    for w, b in params["layers"]:
+        x = jnp.tanh(x.astype(w.dtype) @ w + b)
+    return x
+
+
+def initial():
+    keys = jax.random.split(jax.random.key(0))
+    return {"layers": [(jax.random.normal(key, (4, 4)) / 2, jnp.zeros(4)) for key in keys]}
+
+
+def case_a_push_of_a_pytree():
+    params, x, engine = initial(), jnp.eye(4), {}
+    leaves, serve = jax.tree.leaves(params), jax.jit(forward)
+
+    def source(x):
+        return serve(params, x)
+
+    def push():
+        engine["params"] = jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), params)
+
+    def push_all_but_one():
+        old = engine["params"]["layers"][1][1]
+        push()
+        engine["params"]["layers"][1] = engine["params"]["layers"][1][0], old
+
+    quietly(check_sync, source, lambda x: serve(engine["params"], x), push, x)
+    lost = named(check_sync, source, lambda x: serve(engine["params"], x), push_all_but_one, x)
+    assert lost == {"layers[1][1]": "not-pushed"}, lost
+    baked = jax.jit(lambda x: forward(engine["params"], x))  # the weights are constants of the first trace
+    assert len(named(check_sync, functools.partial(serve, params), baked, push, x)) == 4
+    assert all(map(operator.is_, jax.tree.leaves(params), leaves))
+
+
+def case_resuming_with_optax():
+    optimizer = optax.adam(optax.linear_schedule(0.1, 0.0, 100))
+
+    def build():
+        params = initial()
+        return {"params": params, "optimizer": optimizer.init(params), "key": jax.random.key(1)}
+
+    @functools.partial(jax.jit, donate_argnums=0)
+    def step(state, i):
+        key, batch = jax.random.split(state["key"])
+        gradients = jax.grad(lambda params: forward(params, jax.random.normal(batch, (4, 4))).sum())(state["params"])
+        updates, moments = optimizer.update(gradients, state["optimizer"])
+        return {"params": optax.apply_updates(state["params"], updates), "optimizer": moments, "key": key}
+
+    def save(state):
+        return jax.tree.map(jnp.copy, state)
+
+    quietly(check_resume, build, step, save, lambda state, saved: saved)
+    lost = named(check_resume, build, step, save, lambda state, saved: saved | {"key": state["key"]})
+    assert set(lost) == {"key"}, lost
+    lost = named(check_resume, build, step, save, lambda state, saved: saved | {"optimizer": state["optimizer"]})
+    assert {"optimizer[0].mu.layers[0][0]", "optimizer[1].count"} <= set(lost), lost
+    assert all(name.startswith("optimizer") for name in lost), lost
+    assert "not-copied" in named(check_resume, build, step, dict, lambda state, saved: saved).values()
 
 
 run_cases(globals())

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import own_keras
 import tensorflow as tf
 from keras import layers
 from own_support import blamed, diagnoses, failures, passes, run_cases
@@ -122,4 +123,4 @@ def case_weights_made_inside_xla():
     assert {result.notes["cause"] for result in found.values()} == {"compiled-in"}, found
 
 
-run_cases(globals())
+run_cases(globals() | vars(own_keras))

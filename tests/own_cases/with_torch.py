@@ -5,6 +5,7 @@ import os
 os.environ["KERAS_BACKEND"] = "torch"
 
 import keras
+import own_keras
 import torch
 import torch._lazy.ts_backend
 from own_support import blamed, diagnoses, failures, passes, run_cases
@@ -72,4 +73,4 @@ def case_keras():
     assert blamed(check_model, net(lambda x: 2 * x.detach() - x), x) == {"m"}
 
 
-run_cases(globals())
+run_cases(globals() | vars(own_keras))

@@ -1,0 +1,124 @@
+"""Gives each of the source's tensors its result: it arrives, it does not, it arrives wrong, or it was not seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dlconform._compare.wording import sentence
+from dlconform._inprocess.errors import CallRaised
+from dlconform._inprocess.results import UPSTREAM, ResultCollector, rounded_up
+from dlconform._inprocess.sync import rows, suspects
+from dlconform._inprocess.sync.pair import Pair, Push
+from dlconform._inprocess.sync.probes import Probes, Response
+from dlconform._inprocess.weights import stale_weights
+from dlconform._model.graph import Array
+from dlconform._model.mismatch import Cause, Mismatch
+
+_WHY_MISSING = "sync skips it, or the replica computes with a copy that it made earlier"
+_MISSING = Cause("not-pushed", _WHY_MISSING, "Push it, and refresh what is packed, folded or cached from it")
+_UNTRAINED = Cause(
+    "untrained",
+    f"it is a buffer or frozen, and {_WHY_MISSING}",
+    "Push it too, or name it in ignore= if it never changes",
+)
+_UNREACHED = Cause(
+    "unreached",
+    "the inputs do not reach it, or its effect is within rounding",
+    "Pass more or other inputs, or name it in ignore=",
+)
+_ELSEWHERE = Cause(UPSTREAM, "the replica follows it, but is wrong through others", "Mend those first")
+
+
+@dataclass
+class Arrivals:
+    pair: Pair
+    collector: ResultCollector
+    responses: dict[str, Response] = field(default_factory=dict)
+    _faults: dict[str, tuple[Mismatch, Cause]] = field(default_factory=dict)
+    _unseen_rows: dict[str, Array] = field(default_factory=dict)
+
+    def probe(self, bases: Iterable[Probes]) -> None:
+        """Further bases are for the tensors that are left: other weights send the inputs to other experts."""
+        for probes in bases:
+            for name in (name for name in self.pair.weights if name not in self.responses):
+                self.pair.progress.stage(f"changing {name}")
+                if response := probes.response(name):
+                    self.responses[name] = response
+            if len(self.responses) == len(self.pair.weights):
+                break
+        for name in (name for name, response in self.responses.items() if response.is_missing):
+            is_trained = self.pair.access.is_trainable(self.pair.weights[name].leaf)
+            mismatch = replace(stale_weights(name), remark=" of the replica")
+            self._faults[name] = mismatch, _MISSING if is_trained else _UNTRAINED
+
+    def explain(self, wrong: Probes | None, first: Push) -> None:
+        """`wrong` is at weights with which the replica differs from the source, if any were met."""
+        self.pair.progress.stage("looking for tensors that arrive wrong")
+        if self._faults:
+            return
+        if wrong:
+            names, cause = suspects.blamed(wrong, self.responses, first)
+            self._blame(names, wrong.base, cause)
+            return
+        for (names, cause), push in suspects.wrong_alone(self.responses):
+            self._blame(names, push, cause)
+        for name, response in self.responses.items() if not self._faults else ():
+            self._check_rows(name, response.probes)
+
+    def report(self, anything_wrong: bool) -> None:
+        for name in self.pair.weights:
+            variant, response = f"arrives:{name}", self.responses.get(name)
+            notes = {"tensor": name}
+            if name in self._faults:
+                mismatch, cause = self._faults[name]
+                self.collector.add(variant, mismatch, cause=cause, notes=notes)
+            elif response is None:
+                self.collector.add(
+                    variant, outcome="void", message=f"{name} was not seen", cause=_UNREACHED, notes=notes
+                )
+            elif anything_wrong or self._faults:
+                message = f"{name} was not judged"
+                self.collector.add(variant, outcome="void", message=message, cause=_ELSEWHERE, notes=notes)
+            else:
+                self.collector.add(variant, notes=notes | {"share": rounded_up(response.resolution)})
+            if (unseen := self._unseen_rows.get(name)) is not None and unseen.any():
+                message = f"{unseen.sum()} of the {len(unseen)} rows of {name} were not seen ({rows.listed(unseen)})"
+                self.collector.add(f"rows:{name}", outcome="void", message=message, cause=_UNREACHED, notes=notes)
+
+    def _blame(self, names: Iterable[str], push: Push, cause: Cause) -> None:
+        mismatch = push.outside(push.noise)
+        assert mismatch
+        for name in names:
+            others = self.pair.weights[name].names[1:]
+            is_tie = cause is suspects.TIE or (bool(others) and cause.name in ("partly", "misplaced"))
+            label = f"{name}, which is also {' and '.join(others)}," if others else name
+            statement = f"{label} arrives wrong, so {sentence(mismatch)}"
+            fault = Mismatch("tie-broken" if is_tie else "wrong-value", statement, evidence=mismatch.evidence)
+            self._faults[name] = fault, suspects.TIE if is_tie else cause
+
+    def _check_rows(self, name: str, probes: Probes) -> None:
+        """The rest of an embedding is reached with other tokens."""
+        key = rows.looked_up_by(probes, name)
+        if key is None:
+            self._unseen_rows[name] = rows.unreached(probes, name)
+            return
+        base, tokens = probes.base, self.pair.inputs[key]
+        index = np.arange(len(base.values[name]))
+        unseen = self._unseen_rows[name] = ~np.isin(index, tokens)
+        # A table may be a small part of what the first layer gets, so the change that showed is kept.
+        values = self.responses[name].again().values
+        for batch in rows.other_tokens(tokens, len(index)):
+            inputs = {key: batch}
+            try:
+                push = Push(self.pair, values, inputs, self.pair.expected(values, inputs), self.pair.actual(inputs))
+            except CallRaised:  # a token may have a meaning of its own, as that for an image does
+                continue
+            if push.mismatch(base.noise):
+                why = f"the replica is wrong for some of the tokens {rows.listed(np.isin(index, batch))}"
+                self._blame([name], push, Cause("rows", why, "Check that every row is written"))
+                del self._unseen_rows[name]
+                return
+            if push.outside(base.noise):  # its neighbours have been pushed since
+                self.pair.settled(values)
+            unseen[batch.ravel()] = False

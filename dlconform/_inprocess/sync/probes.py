@@ -1,0 +1,139 @@
+"""Changes one tensor of the source at a time, until its output plainly moves, and sees what the replica's does.
+
+A tensor that is not pushed leaves the replica's output as it was to the last bit, however coarse its format.
+"""
+
+import contextlib
+import functools
+import math
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from dlconform._compare.function import norm
+from dlconform._inprocess.errors import CallRaised
+from dlconform._inprocess.sync import draws
+from dlconform._inprocess.sync.pair import Push, Sizes, difference, distance, in_budgets, is_finite
+from dlconform._model.concrete import Tensors
+from dlconform._model.dtypes import stored_like
+from dlconform._model.graph import Array
+
+_AMPLITUDES = (1, 4, 16, 64)
+# In budgets: the effect on the source's output that is enough, and the least that no rounding could hide.
+_PLAIN = 8
+_VISIBLE = 0.5
+_MOST_CONFIRMED = 8
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    amplitude: float
+    rows: Array | None = None
+    """A mask over the first axis, if only those are changed."""
+
+    def of(self, values: Tensors) -> Tensors:
+        old = values[self.name]
+        new = draws.moved(old, np.random.default_rng(zlib.crc32(self.name.encode())), self.amplitude)
+        if self.rows is not None:
+            new = stored_like(np.where(self.rows.reshape(-1, *[1] * (old.ndim - 1)), new, old), old)
+        return values | {self.name: new}
+
+
+@dataclass(frozen=True)
+class Response:
+    """The replica's, to a change that the source's output showed."""
+
+    probes: "Probes"
+    change: Change
+    is_missing: bool
+    agrees: bool
+    """Whether the outputs are within the noise of the unchanged weights. If not, they may be within their own."""
+    error: float
+    """How far it is from the source's, as a share of that."""
+    resolution: float
+    """The share of the change that could have been lost unseen."""
+
+    def again(self) -> Push:
+        return self.probes.base.pair.settled(self.change.of(self.probes.base.values), self.probes.base.inputs)
+
+
+@dataclass
+class Probes:
+    base: Push
+    flicker: Sizes
+    """How much the replica's outputs vary by themselves, as with atomic adds."""
+    _confirmed: int = 0
+
+    @functools.cached_property
+    def budgets(self) -> Sizes:
+        return self.base.budgets(self.base.noise)
+
+    def effect(self, change: Change) -> tuple[float, Tensors]:
+        """On the source's outputs, in budgets, and those outputs. 0 if the values are outside the model's domain."""
+        with contextlib.suppress(CallRaised):
+            outputs = self.base.pair.expected(change.of(self.base.values), self.base.inputs)
+            if is_finite(outputs):
+                return in_budgets(distance(outputs, self.base.expected), self.budgets), outputs
+        return 0.0, {}
+
+    def reaches(self, name: str, rows: Array) -> bool:
+        """Whether these rows have any effect on the source's outputs."""
+        return any(self.effect(Change(name, each, rows))[0] for each in (_AMPLITUDES[2], -_AMPLITUDES[2]))
+
+    def response(self, name: str, rows: Array | None = None) -> Response | None:
+        """None if no change shows in the source's outputs."""
+        tried = []
+        for amplitude in _AMPLITUDES:
+            change = Change(name, amplitude, rows)
+            effect, expected = self.effect(change)
+            # A larger change is only worth its noise if it shows much better.
+            if effect > max([_VISIBLE, *(1.5 * each[0] for each in tried)]):
+                tried.append((effect, change, expected))
+            if effect >= _PLAIN or (not effect and amplitude > 4):
+                break
+        while tried:
+            effect, change, expected = tried.pop()
+            push = self._pushed(self.base.values, change, expected)
+            if is_finite(push.actual) or not tried:  # a half format overflows before the source does
+                missing = self._is_unmoved(self.base, push) and self._stays_unmoved(change)
+                agrees = not push.outside(self.base.noise)
+                return Response(self, change, missing, agrees, self._error(push), min(1.0, 2 / effect))
+        return None
+
+    def _pushed(self, values: Tensors, change: Change, expected: Tensors | None = None) -> Push:
+        pair = self.base.pair
+        # The change comes alone, since that of another tensor may refresh a copy of both.
+        pair.write(values)
+        pair.synchronize()
+        if pair.settles:
+            pair.push(values, self.base.inputs)
+        return pair.push(change.of(values), self.base.inputs, expected)
+
+    def _is_unmoved(self, before: Push, after: Push) -> bool:
+        """Whether the replica's elements stayed where the source's moved."""
+        theirs, moved, unmoved = difference(after.actual, before.actual), 0, 0
+        for name, step in difference(after.expected, before.expected).items():
+            mask = np.abs(step) > _VISIBLE * self.budgets[name]
+            moved += int(np.count_nonzero(mask))
+            unmoved += int(np.count_nonzero(np.abs(theirs[name][mask]) <= 2 * self.flicker[name]))
+        return unmoved > 0.75 * moved or not moved
+
+    def _stays_unmoved(self, change: Change) -> bool:
+        """At weights nearby too. Rounding may have sent the replica's only token for an expert elsewhere."""
+        if self._confirmed >= _MOST_CONFIRMED:
+            return True
+        for at, neighbour in enumerate(self.base.neighbours):
+            if not self._is_unmoved(neighbour, self._pushed(self.base.jittered(at), change)):
+                return False
+        self._confirmed += 1
+        return True
+
+    def _error(self, push: Push) -> float:
+        def size(steps: Tensors) -> float:
+            return math.hypot(*(norm(step) / self.budgets[name] for name, step in steps.items()))
+
+        if not is_finite(push.actual):
+            return math.inf
+        return size(difference(push.error, self.base.error)) / size(difference(push.expected, self.base.expected))

@@ -1,0 +1,160 @@
+"""Pushes of all weights at once: the user's own, and then new ones, after the replica has run."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dlconform._compare.comparison import compare, wrong_form
+from dlconform._compare.function import coarsest, wide
+from dlconform._compare.jitter import Precision
+from dlconform._inprocess.errors import BadValue, CallRaised
+from dlconform._inprocess.program import same
+from dlconform._inprocess.results import ResultCollector
+from dlconform._inprocess.sync import draws
+from dlconform._inprocess.sync.pair import Pair, Push, Sizes, distance, in_budgets, is_finite, largest
+from dlconform._inprocess.sync.probes import Probes
+from dlconform._model.concrete import Tensors
+from dlconform._model.dtypes import dtype_of, is_float
+from dlconform._model.mismatch import Cause, Mismatch
+
+_ROUNDS = {
+    "first-push": "with the source's own weights",
+    "second-push": "after new weights were pushed",
+    "third-push": "after new weights were pushed again",
+}
+_STRENGTHS = (1.0, 0.25, 0.05)
+_FURTHER_BASES = 3
+_REPEATS = 3
+# Outputs that differ by more than this share, from one set of weights, do not differ by rounding at random.
+_GROSS = 0.05
+_SHARED = Cause(
+    "shared",
+    "they share memory, or the replica reads the source",
+    "If the replica is to keep its weights while the source trains on, copy them",
+)
+_WRITES_SOURCE = Cause("writes-source", "sync writes to the source", "Cast, merge and fold in a copy")
+_LATE = Cause(
+    "late",
+    "the replica is right only after a second sync",
+    "Wait until the push has ended, and pack or fold after the new weights are in",
+)
+_ACCUMULATES = Cause(
+    "accumulates",
+    "each sync changes the replica further",
+    "Write the replica's weights anew, and do not add to them or convert them in place",
+)
+
+
+@dataclass
+class Rounds:
+    pair: Pair
+    collector: ResultCollector
+    first: Push
+    """Of the user's own weights."""
+
+    def __post_init__(self) -> None:
+        repeats = [self.pair.actual() for _ in range(_REPEATS)]
+        self._flicker = {name: max(distance(x, self.first.actual)[name] for x in repeats) for name in self.first.actual}
+        if _is_gross(self._flicker, self.first):
+            raise BadValue("replica gives other outputs on each call. Turn off its dropout, sampling and KV cache")
+        self._pushes = [self.first]
+        self.wrong: Probes | None = None
+        """At weights with which the replica differs from the source."""
+        self.explained = False
+        """Whether a fault of the push as a whole was found, which no single tensor is to blame for."""
+
+    def run(self) -> None:
+        pair = self.pair
+        pair.progress.stage("pushing new weights")
+        for seed in range(1, len(_ROUNDS)):
+            values = self._drawn(seed)
+            pair.write(values)
+            if seed == 1:
+                self._check_apart()
+            pair.synchronize()
+            if not self._source_is_intact(values):
+                self.explained = True
+                return
+            actual = pair.actual()
+            self._pushes.append(Push(pair, values, None, pair.expected(values), actual))
+        self.collector.add("intact")
+        self._check_second_sync(self._pushes[-1])
+
+    def bases(self) -> Iterator[Probes]:
+        yield self._base
+        for seed in range(len(_ROUNDS), len(_ROUNDS) + _FURTHER_BASES):
+            yield Probes(self.pair.settled(self._drawn(seed)), self._flicker)
+
+    def compare(self) -> dict[str, Mismatch | None]:
+        """By variant."""
+        found = {}
+        self._base = Probes(self.pair.settled(self._pushes[-1].values), self._flicker)
+        for push, (variant, phrase) in zip(self._pushes, _ROUNDS.items(), strict=True):
+            mismatch = None
+            if push.outside(self._base.base.noise):
+                again = self._base.base if push is self._pushes[-1] else self.pair.settled(push.values)
+                if mismatch := again.mismatch(self._base.base.noise):
+                    self.wrong = Probes(again, self._flicker)
+                elif self._differ(push, again):  # it was wrong only that time
+                    mismatch = push.outside(again.noise)
+            found[variant] = mismatch and replace(mismatch, remark=", as in the source").when(phrase)
+        return found
+
+    def _differ(self, one: Push, other: Push) -> bool:
+        return in_budgets(distance(one.actual, other.actual), one.budgets(self._flicker)) > 1
+
+    def _drawn(self, seed: int) -> Tensors:
+        for strength in _STRENGTHS:
+            rng = np.random.default_rng(seed)
+            values = {name: draws.redrawn(each, rng, strength) for name, each in self.first.values.items()}
+            with contextlib.suppress(CallRaised):
+                if is_finite(self.pair.expected(values)):
+                    # What a pass derives from the weights must be as old as after an optimizer's step.
+                    self.pair.expected(self.first.values)
+                    return values
+        raise BadValue("source raises or gives NaN once its weights change. Name those that must not in ignore=")
+
+    def _check_apart(self) -> None:
+        moved = distance(self.pair.actual(), self.first.actual)
+        if in_budgets(moved, self.first.budgets(self._flicker)) > 1:
+            message = "the replica changed with the source before sync was called, so sync was not put to the test"
+            self.collector.add("apart", outcome="void", message=message, cause=_SHARED)
+        else:
+            self.collector.add("apart")
+
+    def _source_is_intact(self, values: Tensors) -> bool:
+        """An adapter that is merged and taken out again leaves rounding errors, which pass."""
+        intact = True
+        for name, weight in self.pair.weights.items():
+            now, written = weight.read(), values[name]
+            if now is None or (dtype_of(now) == dtype_of(written) and same({name: now}, {name: written})):
+                continue
+            self.pair.rewrites = True
+            precision = Precision.of_dtype(coarsest([dtype_of(written)]) or "float64")
+            mismatch = wrong_form(name, now, written.shape, [dtype_of(written)]) or (
+                compare(name, now, precision.around(wide(written))) if is_float(now) else None
+            )
+            if mismatch:
+                intact = False
+                mismatch = replace(mismatch, diagnosis="input-modified", causes=()).when("after sync")
+                self.collector.add(f"intact:{name}", mismatch, cause=_WRITES_SOURCE, notes={"tensor": name})
+        return intact
+
+    def _check_second_sync(self, push: Push) -> None:
+        second, third = (self.pair.push(push.values, expected=push.expected) for _ in range(2))
+        moves = self._differ(push, second), self._differ(second, third)
+        self.pair.settles = moves[0] and not moves[1]
+        statement = "with the source unchanged, a second sync changes what the replica computes"
+        if all(moves) and _is_gross(distance(third.actual, second.actual), push):
+            self.explained = True
+            self.collector.add("again", Mismatch("not-repeatable", statement), cause=_ACCUMULATES)
+        elif self.pair.settles and push.outside(second.noise) and not second.mismatch():
+            self.collector.add("again", Mismatch("stale-weights", statement), cause=_LATE)
+        else:
+            self.collector.add("again")
+
+
+def _is_gross(sizes: Sizes, push: Push) -> bool:
+    return any(size > _GROSS * largest(push.expected[name]) for name, size in sizes.items())

@@ -1,0 +1,73 @@
+"""The rows of a tensor that the inputs do not reach, as in an embedding or a stack of experts."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dlconform._inprocess.sync.probes import Probes
+from dlconform._model.concrete import Tensors
+from dlconform._model.graph import Array
+
+_MOST_PASSES = 128
+_MOST_BATCHES = 64
+_LISTED = 6
+
+
+def token_inputs(inputs: Tensors) -> Tensors:
+    """Those that may index a table. A mask has two values, and a replica may count positions by itself."""
+    integers = {name: x for name, x in inputs.items() if x.dtype.kind in "iu" and "position" not in name}
+    return {name: x for name, x in integers.items() if x.size and x.min() >= 0 and x.max() > 1}
+
+
+def rows_of(tokens: Array, table: Array) -> Array | None:
+    """A mask of the rows that these tokens would look up. None if they fit no such table, or need all of it."""
+    if table.ndim != 2 or tokens.max() >= len(table):
+        return None
+    rows = np.isin(np.arange(len(table)), tokens)
+    return None if rows.all() else rows
+
+
+def looked_up_by(probes: Probes, name: str) -> str | None:
+    """The input whose rows of this tensor are the only ones that matter."""
+    for key, tokens in token_inputs(probes.base.pair.inputs).items():
+        rows = rows_of(tokens, probes.base.values[name])
+        if rows is not None and not probes.reaches(name, ~rows):
+            return key
+    return None
+
+
+def other_tokens(tokens: Array, rows: int) -> Iterator[Array]:
+    """Batches that look up every row. Of a large table, the ends, where tokens are added, and a spread between."""
+    count = min(rows, _MOST_BATCHES * tokens.size)
+    ends = np.arange(count // 4)
+    between = np.linspace(len(ends), rows - 1 - len(ends), count - 2 * len(ends)).round()
+    chosen = np.concatenate([ends, between, rows - 1 - ends])
+    for batch in np.array_split(chosen, math.ceil(count / tokens.size)):
+        yield np.resize(batch, tokens.shape).astype(tokens.dtype)
+
+
+def unreached(probes: Probes, name: str) -> Array:
+    """A mask of rows that have no effect, in a stack of matrices or in a table whose end is not used."""
+    values = probes.base.values[name]
+    index = np.arange(len(values) if values.ndim else 0)
+    found = np.zeros(len(index), bool)
+    is_table = values.ndim == 2 and len(index) >= 16 and not probes.reaches(name, index >= len(index) * 3 // 4)
+    pending = np.array_split(index, 2) if is_table or (values.ndim == 3 and len(index) > 1) else []
+    for _ in range(_MOST_PASSES):
+        if not pending:
+            break
+        rows = pending.pop(0)
+        if not probes.reaches(name, np.isin(index, rows)):
+            found[rows] = True
+        elif len(rows) > 1:
+            pending += np.array_split(rows, 2)
+    return found
+
+
+def listed(rows: Array) -> str:
+    """A mask, as in `3, 8-11`."""
+    index = np.flatnonzero(rows)
+    runs = np.split(index, np.flatnonzero(np.diff(index) > 1) + 1)
+    words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_LISTED]]
+    return ", ".join(words) + ", ..." * (len(runs) > _LISTED)

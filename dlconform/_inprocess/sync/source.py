@@ -1,0 +1,110 @@
+"""The weights and buffers of a source, written to where the user's own code will find them."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dlconform._inprocess.access import StateAccess
+from dlconform._inprocess.contents import Entry, contents, held_by, joined
+from dlconform._inprocess.errors import BadValue
+from dlconform._inprocess.interface import InProcessBackend
+from dlconform._model.dtypes import is_float
+from dlconform._model.graph import Array
+
+
+@dataclass
+class Weight:
+    access: StateAccess
+    leaf: Any
+    """The user's tensor or variable."""
+    original: Array
+    owner: str
+    """The model or pytree that it is in."""
+    names: list[str] = field(default_factory=list)
+    """A tied one has several."""
+    puts: list[Callable[[Any], object]] = field(default_factory=list)
+    """For an immutable tensor, what replaces it in each place that holds it."""
+
+    def __post_init__(self) -> None:
+        self._current = self.leaf
+        self.held: Array | None = self.original
+        """The values that it is known to hold."""
+
+    def read(self) -> Array | None:
+        return self._current.copy() if isinstance(self._current, np.ndarray) else self.access.read(self._current)
+
+    def write(self, values: Array) -> None:
+        if values is self.held:
+            return
+        self.held = None
+        if self.puts:
+            make = np.array if isinstance(self.leaf, np.ndarray) else functools.partial(self.access.like, self.leaf)
+            self._current = self.leaf if values is self.original else make(values)
+            for put in self.puts:
+                put(self._current)
+        else:
+            self.access.assign(self.leaf, values)
+        self.held = values
+
+
+def models_in(backend: InProcessBackend, access: StateAccess, function: Any) -> list[Any]:
+    found = contents(access, held_by(function), backend.is_model, into_models=False)
+    return [entry.value for entry in found if access.weights(entry.value) is not None]
+
+
+def weights_of(backend: InProcessBackend, access: StateAccess, source: Any) -> list[Weight]:
+    """Those of the models that `source` holds. If it holds none, every array that it holds."""
+    found = list(contents(access, held_by(source), backend.is_model, into_models=False))
+    models = [(entry.path, held) for entry in found if (held := access.weights(entry.value)) is not None]
+    entries = [Entry(joined(path, name), leaf, owner=path) for path, held in models for name, leaf in held.items()]
+    if not models:
+        arrays = [each for each in found if isinstance(each.value, np.ndarray) or access.is_leaf(each.value)]
+        # The attributes of an Equinox module are one model, where those of a trainer may be several.
+        entries = [each._replace(owner="") if backend.is_model(source) else each for each in arrays]
+    weights: dict[int, Weight] = {}
+    for at, entry in enumerate(entries):
+        leaf, is_numpys = entry.value, isinstance(entry.value, np.ndarray)
+        if not is_numpys and access.is_random(leaf):
+            continue
+        in_place = not is_numpys and access.is_mutable(leaf)
+        if not in_place and entry.put is None:
+            raise BadValue(f"{entry.path} cannot be replaced where source holds it. Keep it in a dict or an object")
+        # Immutable arrays that start as one object, as biases of zeros may, part at the first step of training.
+        key = id(leaf) if in_place else -at
+        if key not in weights:
+            if (values := leaf.copy() if is_numpys else access.read(leaf)) is None:
+                raise BadValue(f"{entry.path} holds no values yet. Run or load source first")
+            weights[key] = Weight(access, leaf, values, entry.owner)
+        weights[key].names.append(entry.path)
+        weights[key].puts += [entry.put] if entry.put and not in_place else []
+    return [each for each in weights.values() if _is_state(each.original)]
+
+
+def by_name(weights: list[Weight]) -> dict[str, Weight]:
+    """If all are in one model or pytree, their names are those within it."""
+    owners = {each.owner for each in weights}
+    for weight in weights if len(owners) == 1 else ():
+        weight.names = [name.removeprefix(weight.owner).lstrip(".") or name for name in weight.names]
+    return {each.names[0]: each for each in weights}
+
+
+def _is_state(values: Array) -> bool:
+    """Causal masks and tables of positions are constants. A count, as of batches, has no other values to try."""
+    if not values.size or values.dtype.kind not in "fiub" or _is_causal_mask(values):
+        return False
+    if is_float(values):
+        return True
+    steps = np.diff(values.ravel().astype(np.int64))
+    return bool(steps.any() and (steps != 1).any())
+
+
+def _is_causal_mask(values: Array) -> bool:
+    if values.ndim < 2 or min(values.shape[-2:]) < 3:
+        return False
+    below, above = values[..., -1, 0].flat[0], values[..., 0, -1].flat[0]
+    if below == above or values[..., 0, 0].flat[0] not in (below, above):
+        return False
+    return any((values == np.where(np.tri(*values.shape[-2:], k, bool), below, above)).all() for k in (0, -1))
