@@ -31,7 +31,7 @@ def case_keras_push():
 
 def case_keras_resume():
     def build():
-        model = network(keras.layers.Dropout(0.5, noise_shape=(4, 4)))  # without one, Keras uses PyTorch's generator
+        model = network(keras.layers.Dropout(0.5, seed=1))  # without a seed, it may draw from PyTorch's generator
         model.compile(keras.optimizers.Adam(), "mse", run_eagerly=True)
         model.optimizer.build(model.trainable_variables)
         return model

@@ -63,15 +63,15 @@ def test_one_stale_bias_among_hundreds_in_bfloat16():
     class Deep(nn.Module):
         def __init__(self):
             super().__init__()
-            self.blocks = nn.ModuleList(nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8)) for _ in range(50))
+            self.blocks = nn.ModuleList(nn.LayerNorm(8) for _ in range(100))
 
         def forward(self, x):
             for block in self.blocks:
                 x = x + block(x) / 8
             return x
 
-    arguments = pushing(Deep(), torch.randn(4, 8), without("blocks.31.0.bias"), torch.bfloat16)
-    assert named(check_sync, *arguments) == {"blocks.31.0.bias": "not-pushed"}
+    arguments = pushing(Deep(), torch.randn(4, 8), without("blocks.31.bias"), torch.bfloat16)
+    assert named(check_sync, *arguments) == {"blocks.31.bias": "not-pushed"}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -247,6 +247,26 @@ def test_what_was_not_seen_is_void():
     void = {each.variant: each.message for each in results if each.outcome == "void"}
     assert set(void) == {"arrives:spare.weight", "rows:stack"}
     assert "(1, 3)" in void["rows:stack"]
+
+
+def test_one_stale_expert_in_a_stack():
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.router, self.stack = nn.Linear(6, 8, bias=False), nn.Parameter(torch.randn(8, 6, 6) / 8)
+
+        def forward(self, x):
+            share, chosen = self.router(x).softmax(-1).max(-1)
+            return x + share[:, None] * (self.stack[chosen] @ x[..., None])[..., 0]
+
+    source, x = Experts(), torch.randn(48, 6)
+    first = source.stack.detach().clone()
+    quietly(check_sync, *pushing(source, x, dtype=torch.bfloat16))
+    skipping = changing("stack", lambda w: torch.cat([w[:5], first[5:6], w[6:]]))
+    assert (
+        "stack[5] do not"
+        in failures(check_sync, *pushing(source, x, skipping, torch.bfloat16))["arrives:stack"].message
+    )
 
 
 def test_a_replica_that_shares_the_sources_memory_is_void():

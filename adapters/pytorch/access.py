@@ -93,15 +93,13 @@ class TorchAccess(StateAccess):
         try:
             # The fast path of transformer layers returns zeros for padding, which no other implementation does.
             torch.backends.mha.set_fastpath_enabled(False)
-            for module in training:
-                module.training = False
+            _set_training(training, False)
             torch.clear_autocast_cache()
             with torch.no_grad():
                 yield
         finally:
             torch.backends.mha.set_fastpath_enabled(fast)
-            for module in training:
-                module.training = True
+            _set_training(training, True)
             for module in modules:
                 _reshard(module)
 
@@ -111,6 +109,14 @@ class TorchAccess(StateAccess):
             module, name = torch.get_device_module(accelerator), f"torch.{accelerator.type}"
             states[name] = RandomState(module.get_rng_state, module.set_rng_state, f"{name}.get_rng_state()")
         return states
+
+
+def _set_training(modules: Iterable[Any], training: bool) -> None:
+    for module in modules:
+        if "training" in vars(module):  # in a fraction of the time of a module's __setattr__
+            vars(module)["training"] = training
+        else:
+            module.training = training
 
 
 def _without(name: str, part: str) -> str:

@@ -1,6 +1,8 @@
 """The tensors and numbers in a nest of live objects, each with its name and a way to replace it."""
 
 import collections
+import copy
+import dataclasses
 import functools
 import random
 import sys
@@ -34,9 +36,16 @@ class Entry(NamedTuple):
 
 
 def contents(
-    access: StateAccess, roots: Iterable[Entry], is_model: Callable[[Any], bool], into_models: bool = True
+    access: StateAccess,
+    roots: Iterable[Entry],
+    is_model: Callable[[Any], bool],
+    into_models: bool = True,
+    rebinding: bool = False,
 ) -> Iterator[Entry]:
-    """A leaf comes once for each path to it. Models come before optimizers, so they name the parameters."""
+    """A leaf comes once for each path to it. Models come before optimizers, so they name the parameters.
+
+    With `rebinding`, a `put` leaves the containers of a pytree as they are, and puts new ones in their place.
+    """
     now, later = list(roots)[::-1], collections.deque[Entry]()
     names: dict[int, str] = {}
     entered: dict[int, Any] = {}
@@ -50,7 +59,7 @@ def contents(
         elif id(value) in entered or id(value) in entry.above:
             continue
         elif _is_container(value):
-            now.extend(_children(access, entry, names, entry.depth)[::-1])
+            now.extend(_children(access, entry, names, entry.depth, rebinding)[::-1])
         elif not into_models and access.weights(value) is not None:
             entered[id(value)] = value
             yield entry
@@ -58,7 +67,7 @@ def contents(
             later.append(entry)
         elif entry.depth < _DEEPEST:
             entered[id(value)] = value
-            now.extend(_children(access, entry, names, entry.depth + (not is_model(value)))[::-1])
+            now.extend(_children(access, entry, names, entry.depth + (not is_model(value)), rebinding)[::-1])
 
 
 def held_by(function: Any) -> list[Entry]:
@@ -107,11 +116,15 @@ def _is_container(value: Any) -> bool:
     return isinstance(value, dict | list | tuple | collections.deque)
 
 
-def _children(access: StateAccess, parent: Entry, names: Mapping[int, str], depth: int) -> list[Entry]:
+def _children(access: StateAccess, parent: Entry, names: Mapping[int, str], depth: int, rebinding: bool) -> list[Entry]:
     value, above = parent.value, parent.above | {id(parent.value)}
     holder, are_attributes = _holder(access, parent)
     if len(holder) > _LONGEST:
         return []
+    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+    if rebinding and parent.put and (holder is value or (are_attributes and is_frozen)):
+        members = dict(holder) if isinstance(holder, Mapping) else dict(enumerate(holder))
+        holder = _Rebuilt(members, functools.partial(_copied, value, list(members)), parent)
     children = []
     for at, (key, child) in enumerate(holder.items() if isinstance(holder, Mapping) else enumerate(holder)):
         # The keys of an optimizer's state are the parameters.
@@ -144,8 +157,15 @@ def _holder(access: StateAccess, entry: Entry) -> tuple[Any, bool]:
     return {}, False
 
 
+def _copied(old: Any, keys: list[Any], values: list[Any]) -> Any:
+    new = copy.copy(old)
+    for key, value in zip(keys, values, strict=True):
+        (new if _is_container(new) else vars(new))[key] = value
+    return new
+
+
 class _Rebuilt(dict[Any, Any]):
-    """The members of an immutable container. A write puts a new container in its place."""
+    """The members of a container. A write puts a new container in its place."""
 
     def __init__(self, members: dict[Any, Any], make: Callable[[list[Any]], Any], entry: Entry) -> None:
         super().__init__(members)

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import types
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +69,17 @@ def case_a_push_of_a_pytree():
     baked = jax.jit(lambda x: forward(engine["params"], x))  # the weights are constants of the first trace
     assert len(named(check_sync, functools.partial(serve, params), baked, push, x)) == 4
     assert all(map(operator.is_, jax.tree.leaves(params), leaves))
+
+
+def case_a_push_by_reference():
+    """Training makes new pytrees, so a replica may keep the one that it got, and tell a new one by its identity."""
+    trainer, engine, x = types.SimpleNamespace(params=initial()), {}, jnp.eye(4)
+    params = trainer.params
+    pair = lambda x: forward(trainer.params, x), lambda x: forward(engine["params"], x)
+    quietly(check_sync, *pair, lambda: engine.update(params=trainer.params), x)
+    assert len(named(check_sync, *pair, lambda: engine.setdefault("params", trainer.params), x)) == 4
+    quietly(check_sync, *pair, lambda: engine.update(params=jax.tree.map(jnp.copy, params)), x)
+    assert trainer.params is params
 
 
 def case_resuming_with_optax():

@@ -1,6 +1,6 @@
 """Gives each of the source's tensors its result: it arrives, it does not, it arrives wrong, or it was not seen."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from dlconform._compare.wording import sentence
 from dlconform._inprocess.errors import CallRaised
 from dlconform._inprocess.results import UPSTREAM, ResultCollector, rounded_up
 from dlconform._inprocess.sync import rows, suspects
-from dlconform._inprocess.sync.pair import Pair, Push
+from dlconform._inprocess.sync.pair import Pair, Push, is_finite
 from dlconform._inprocess.sync.probes import Probes, Response
 from dlconform._inprocess.weights import stale_weights
 from dlconform._model.graph import Array
@@ -27,6 +27,7 @@ _UNREACHED = Cause(
     "the inputs do not reach it, or its effect is within rounding",
     "Pass more or other inputs, or name it in ignore=",
 )
+_UNREACHED_ROWS = Cause("unreached-rows", "the inputs do not reach them", "Pass more or longer inputs")
 _ELSEWHERE = Cause(UPSTREAM, "the replica follows it, but is wrong through others", "Mend those first")
 
 
@@ -34,28 +35,26 @@ _ELSEWHERE = Cause(UPSTREAM, "the replica follows it, but is wrong through other
 class Arrivals:
     pair: Pair
     collector: ResultCollector
+    bases: Callable[[], Iterable[Probes]]
     responses: dict[str, Response] = field(default_factory=dict)
     _faults: dict[str, tuple[Mismatch, Cause]] = field(default_factory=dict)
     _unseen_rows: dict[str, Array] = field(default_factory=dict)
 
-    def probe(self, bases: Iterable[Probes]) -> None:
-        """Further bases are for the tensors that are left: other weights send the inputs to other experts."""
-        for probes in bases:
-            for name in (name for name in self.pair.weights if name not in self.responses):
-                self.pair.progress.stage(f"changing {name}")
-                if response := probes.response(name):
-                    self.responses[name] = response
-            if len(self.responses) == len(self.pair.weights):
-                break
-        for name in (name for name, response in self.responses.items() if response.is_missing):
-            is_trained = self.pair.access.is_trainable(self.pair.weights[name].leaf)
-            mismatch = replace(stale_weights(name), remark=" of the replica")
-            self._faults[name] = mismatch, _MISSING if is_trained else _UNTRAINED
+    def probe(self) -> None:
+        for name, weight in self.pair.weights.items():
+            self.pair.progress.stage(f"changing {name}")
+            if response := self._response(name):
+                self.responses[name] = response
+                if response.is_missing:
+                    cause = _MISSING if self.pair.access.is_trainable(weight.leaf) else _UNTRAINED
+                    self._faults[name] = replace(stale_weights(name), remark=" of the replica"), cause
+                elif rows.is_stack(weight.original):
+                    self._probe_each(name, len(weight.original))
 
     def explain(self, wrong: Probes | None, first: Push) -> None:
         """`wrong` is at weights with which the replica differs from the source, if any were met."""
         self.pair.progress.stage("looking for tensors that arrive wrong")
-        if self._faults:
+        if self._faults or (wrong and not is_finite(wrong.base.actual)):
             return
         if wrong:
             names, cause = suspects.blamed(wrong, self.responses, first)
@@ -84,7 +83,7 @@ class Arrivals:
                 self.collector.add(variant, notes=notes | {"share": rounded_up(response.resolution)})
             if (unseen := self._unseen_rows.get(name)) is not None and unseen.any():
                 message = f"{unseen.sum()} of the {len(unseen)} rows of {name} were not seen ({rows.listed(unseen)})"
-                self.collector.add(f"rows:{name}", outcome="void", message=message, cause=_UNREACHED, notes=notes)
+                self.collector.add(f"rows:{name}", outcome="void", message=message, cause=_UNREACHED_ROWS, notes=notes)
 
     def _blame(self, names: Iterable[str], push: Push, cause: Cause) -> None:
         mismatch = push.outside(push.noise)
@@ -97,12 +96,27 @@ class Arrivals:
             fault = Mismatch("tie-broken" if is_tie else "wrong-value", statement, evidence=mismatch.evidence)
             self._faults[name] = fault, suspects.TIE if is_tie else cause
 
+    def _response(self, name: str, chosen: Array | None = None) -> Response | None:
+        return next(filter(None, (probes.response(name, chosen) for probes in self.bases())), None)
+
+    def _probe_each(self, name: str, count: int) -> None:
+        """Each matrix of a stack, as if it were a tensor of its own."""
+        found = [self._response(name, np.arange(count) == at) for at in range(count)]
+        self._unseen_rows[name] = np.array([each is None for each in found])
+        if (missing := np.array([bool(each and each.is_missing) for each in found])).any():
+            mismatch = stale_weights(f"{name}[{rows.listed(missing)}]")
+            self._faults[name] = replace(mismatch, remark=" of the replica"), _MISSING
+        doubtful = [each for each in (self.responses[name], *found) if each and not each.agrees]
+        self.responses[name] = max(doubtful, key=lambda each: each.error, default=self.responses[name])
+
     def _check_rows(self, name: str, probes: Probes) -> None:
-        """The rest of an embedding is reached with other tokens."""
-        key = rows.looked_up_by(probes, name)
-        if key is None:
+        if key := rows.looked_up_by(probes, name):
+            self._check_other_tokens(name, key, probes)
+        elif name not in self._unseen_rows:
             self._unseen_rows[name] = rows.unreached(probes, name)
-            return
+
+    def _check_other_tokens(self, name: str, key: str, probes: Probes) -> None:
+        """They reach the rest of an embedding."""
         base, tokens = probes.base, self.pair.inputs[key]
         index = np.arange(len(base.values[name]))
         unseen = self._unseen_rows[name] = ~np.isin(index, tokens)

@@ -185,13 +185,14 @@ def _used(pair: Pair, weights: list[Weight]) -> list[Weight]:
 
 
 def _check(pair: Pair, first: Push, collector: ResultCollector) -> None:
-    rounds, arrivals = Rounds(pair, collector, first), Arrivals(pair, collector)
+    rounds = Rounds(pair, collector, first)
+    arrivals = Arrivals(pair, collector, rounds.bases)
     rounds.run()
     if rounds.explained:
         return
     pushes = rounds.compare()
     anything_wrong = collector.failed or any(pushes.values())
-    arrivals.probe(rounds.bases())
+    arrivals.probe()
     if not arrivals.responses and not anything_wrong:
         raise BadValue("no change of a weight shows in the source's output. Does it use a compiled or cached copy?")
     arrivals.explain(rounds.wrong, first)

@@ -29,6 +29,14 @@ def redrawn(old: Array, rng: Generator, strength: float = 1.0) -> Array:
     return _kept(old * math.sqrt(1 - share**2) + share * size_of(old) * _normal(rng, old), old)
 
 
+def enlarged(old: Array) -> Array:
+    """A matrix that passes a signal on at its own size. Those of new models are so small that attention is idle."""
+    if not is_float(old) or old.ndim < 2 or not (size := size_of(old)):
+        return old
+    inputs = max(old.shape) if old.ndim == 2 else old.size / min(old.shape[0], old.shape[-1])
+    return stored_like(old * max(1.0, 1 / math.sqrt(inputs) / size), old)
+
+
 def moved(old: Array, rng: Generator, amplitude: float) -> Array:
     """Values that lie further away as `amplitude` grows."""
     if not is_float(old):

@@ -6,23 +6,26 @@ A tensor that is not pushed leaves the replica's output as it was to the last bi
 import contextlib
 import functools
 import math
+import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from dlconform._compare.function import norm
 from dlconform._inprocess.errors import CallRaised
 from dlconform._inprocess.sync import draws
-from dlconform._inprocess.sync.pair import Push, Sizes, difference, distance, in_budgets, is_finite
+from dlconform._inprocess.sync.pair import Push, Sizes, difference, distance, in_budgets, is_finite, largest
 from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import stored_like
 from dlconform._model.graph import Array
 
-_AMPLITUDES = (1, 4, 16, 64)
+_AMPLITUDES = (1, 4, 16, 64, 256)
 # In budgets: the effect on the source's output that is enough, and the least that no rounding could hide.
 _PLAIN = 8
 _VISIBLE = 0.5
+# A large change that has no effect, as of a key's bias under softmax, still moves roundings by up to this share.
+_LEAST_BUDGET = 2e-4
 _MOST_CONFIRMED = 8
 
 
@@ -65,10 +68,12 @@ class Probes:
     flicker: Sizes
     """How much the replica's outputs vary by themselves, as with atomic adds."""
     _confirmed: int = 0
+    _amplitudes: dict[str, float] = field(default_factory=dict)
 
     @functools.cached_property
     def budgets(self) -> Sizes:
-        return self.base.budgets(self.base.noise)
+        budgets = self.base.budgets(self.base.noise)
+        return {name: max(budgets[name], _LEAST_BUDGET * largest(each)) for name, each in self.base.expected.items()}
 
     def effect(self, change: Change) -> tuple[float, Tensors]:
         """On the source's outputs, in budgets, and those outputs. 0 if the values are outside the model's domain."""
@@ -84,23 +89,35 @@ class Probes:
 
     def response(self, name: str, rows: Array | None = None) -> Response | None:
         """None if no change shows in the source's outputs."""
-        tried = []
-        for amplitude in _AMPLITUDES:
+        # The same tensor of the layer before tells where to start.
+        role = re.sub(r"\d+", "", name)
+        for least in dict.fromkeys([self._amplitudes.get(role, 1), 1]):
+            tried = self._showing(name, rows, least)
+            while tried:
+                effect, change, expected = tried.pop()
+                push = self._pushed(self.base.values, change, expected)
+                # A half format overflows before the source does.
+                if is_finite(push.actual) or change.amplitude == 1:
+                    self._amplitudes[role] = change.amplitude
+                    missing = self._is_unmoved(self.base, push) and self._stays_unmoved(change)
+                    agrees = not push.outside(self.base.noise)
+                    return Response(self, change, missing, agrees, self._error(push), min(1.0, 2 / effect))
+        return None
+
+    def _showing(self, name: str, rows: Array | None, least: float) -> list[tuple[float, Change, Tensors]]:
+        """Ever larger changes, each with its effect and the source's outputs."""
+        found: list[tuple[float, Change, Tensors]] = []
+        for amplitude in (each for each in _AMPLITUDES if each >= least):
             change = Change(name, amplitude, rows)
             effect, expected = self.effect(change)
             # A larger change is only worth its noise if it shows much better.
-            if effect > max([_VISIBLE, *(1.5 * each[0] for each in tried)]):
-                tried.append((effect, change, expected))
-            if effect >= _PLAIN or (not effect and amplitude > 4):
+            if effect > (1.5 * found[-1][0] if found else _VISIBLE):
+                found.append((effect, change, expected))
+            elif found or (not effect and amplitude > 1):
                 break
-        while tried:
-            effect, change, expected = tried.pop()
-            push = self._pushed(self.base.values, change, expected)
-            if is_finite(push.actual) or not tried:  # a half format overflows before the source does
-                missing = self._is_unmoved(self.base, push) and self._stays_unmoved(change)
-                agrees = not push.outside(self.base.noise)
-                return Response(self, change, missing, agrees, self._error(push), min(1.0, 2 / effect))
-        return None
+            if effect >= _PLAIN:
+                break
+        return found
 
     def _pushed(self, values: Tensors, change: Change, expected: Tensors | None = None) -> Push:
         pair = self.base.pair

@@ -60,6 +60,7 @@ class Rounds:
         if _is_gross(self._flicker, self.first):
             raise BadValue("replica gives other outputs on each call. Turn off its dropout, sampling and KV cache")
         self._pushes = [self.first]
+        self._bases: list[Probes] = []
         self.wrong: Probes | None = None
         """At weights with which the replica differs from the source."""
         self.explained = False
@@ -68,6 +69,8 @@ class Rounds:
     def run(self) -> None:
         pair = self.pair
         pair.progress.stage("pushing new weights")
+        if any(weight.rebinds for weight in pair.weights.values()):
+            self._choose_how_to_write()
         for seed in range(1, len(_ROUNDS)):
             values = self._drawn(seed)
             pair.write(values)
@@ -83,19 +86,25 @@ class Rounds:
         self._check_second_sync(self._pushes[-1])
 
     def bases(self) -> Iterator[Probes]:
-        yield self._base
-        for seed in range(len(_ROUNDS), len(_ROUNDS) + _FURTHER_BASES):
-            yield Probes(self.pair.settled(self._drawn(seed)), self._flicker)
+        """Further ones are for what the first does not show: other weights send the inputs to other experts."""
+        for at in range(1 + _FURTHER_BASES):
+            if at == len(self._bases):
+                values = self._drawn(len(_ROUNDS) + at)
+                values = {name: draws.enlarged(each) for name, each in values.items()} if at % 2 else values
+                self._bases.append(Probes(self.pair.settled(values), self._flicker))
+            if is_finite(self._bases[at].base.expected) and (not at or is_finite(self._bases[at].base.actual)):
+                yield self._bases[at]
 
     def compare(self) -> dict[str, Mismatch | None]:
         """By variant."""
         found = {}
-        self._base = Probes(self.pair.settled(self._pushes[-1].values), self._flicker)
+        base = self.pair.settled(self._pushes[-1].values)
+        self._bases.append(Probes(base, self._flicker))
         for push, (variant, phrase) in zip(self._pushes, _ROUNDS.items(), strict=True):
             mismatch = None
-            if push.outside(self._base.base.noise):
-                again = self._base.base if push is self._pushes[-1] else self.pair.settled(push.values)
-                if mismatch := again.mismatch(self._base.base.noise):
+            if push.outside(base.noise):
+                again = base if push is self._pushes[-1] else self.pair.settled(push.values)
+                if mismatch := again.mismatch(base.noise):
                     self.wrong = Probes(again, self._flicker)
                 elif self._differ(push, again):  # it was wrong only that time
                     mismatch = push.outside(again.noise)
@@ -116,9 +125,27 @@ class Rounds:
                     return values
         raise BadValue("source raises or gives NaN once its weights change. Name those that must not in ignore=")
 
+    def _choose_how_to_write(self) -> None:
+        """Training makes a new pytree at each step, and so does this check, unless sync reads only the old one."""
+        pair, values = self.pair, self._drawn(0)
+        is_seen = self._differ(self.first, pair.push(values))
+        pair.push(self.first.values)
+        if not is_seen:
+            self._write_in_place(True)
+            pair.write(values)
+            is_seen = not self._has_moved() and self._differ(self.first, pair.push(values))
+            pair.push(self.first.values)
+            self._write_in_place(is_seen)
+
+    def _write_in_place(self, in_place: bool) -> None:
+        for weight in self.pair.weights.values():
+            weight.in_place = in_place
+
+    def _has_moved(self) -> bool:
+        return in_budgets(distance(self.pair.actual(), self.first.actual), self.first.budgets(self._flicker)) > 1
+
     def _check_apart(self) -> None:
-        moved = distance(self.pair.actual(), self.first.actual)
-        if in_budgets(moved, self.first.budgets(self._flicker)) > 1:
+        if self._has_moved():
             message = "the replica changed with the source before sync was called, so sync was not put to the test"
             self.collector.add("apart", outcome="void", message=message, cause=_SHARED)
         else:

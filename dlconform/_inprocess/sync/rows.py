@@ -9,6 +9,7 @@ from dlconform._inprocess.sync.probes import Probes
 from dlconform._model.concrete import Tensors
 from dlconform._model.graph import Array
 
+_FEW = 16
 _MOST_PASSES = 128
 _MOST_BATCHES = 64
 _LISTED = 6
@@ -47,13 +48,19 @@ def other_tokens(tokens: Array, rows: int) -> Iterator[Array]:
         yield np.resize(batch, tokens.shape).astype(tokens.dtype)
 
 
+def is_stack(values: Array) -> bool:
+    """Whether it may hold a matrix for each expert or layer. A convolution has many channels and a short kernel."""
+    return values.ndim == 3 and len(values) > 1 and (len(values) <= _FEW or min(values.shape[1:]) > 8)
+
+
 def unreached(probes: Probes, name: str) -> Array:
-    """A mask of rows that have no effect, in a stack of matrices or in a table whose end is not used."""
+    """A mask of rows that have no effect, in a table whose end is not used, as that of positions."""
     values = probes.base.values[name]
-    index = np.arange(len(values) if values.ndim else 0)
+    index = np.arange(len(values) if values.ndim == 2 else 0)
     found = np.zeros(len(index), bool)
-    is_table = values.ndim == 2 and len(index) >= 16 and not probes.reaches(name, index >= len(index) * 3 // 4)
-    pending = np.array_split(index, 2) if is_table or (values.ndim == 3 and len(index) > 1) else []
+    if len(index) < _FEW or probes.reaches(name, index >= len(index) * 3 // 4):
+        return found
+    pending = np.array_split(index, 2)
     for _ in range(_MOST_PASSES):
         if not pending:
             break

@@ -1,14 +1,13 @@
 """The weights and buffers of a source, written to where the user's own code will find them."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dlconform._inprocess.access import StateAccess
-from dlconform._inprocess.contents import Entry, contents, held_by, joined
+from dlconform._inprocess.contents import Entry, Put, contents, held_by, joined
 from dlconform._inprocess.errors import BadValue
 from dlconform._inprocess.interface import InProcessBackend
 from dlconform._model.dtypes import is_float
@@ -25,8 +24,12 @@ class Weight:
     """The model or pytree that it is in."""
     names: list[str] = field(default_factory=list)
     """A tied one has several."""
-    puts: list[Callable[[Any], object]] = field(default_factory=list)
-    """For an immutable tensor, what replaces it in each place that holds it."""
+    put: Put | None = None
+    """For an immutable tensor, what replaces it in its container."""
+    rebinds: Put | None = None
+    """Or replaces the containers on the way to it too."""
+    in_place: bool = False
+    """Which of the two is used."""
 
     def __post_init__(self) -> None:
         self._current = self.leaf
@@ -40,11 +43,10 @@ class Weight:
         if values is self.held:
             return
         self.held = None
-        if self.puts:
+        if self.put and self.rebinds:
             make = np.array if isinstance(self.leaf, np.ndarray) else functools.partial(self.access.like, self.leaf)
             self._current = self.leaf if values is self.original else make(values)
-            for put in self.puts:
-                put(self._current)
+            (self.put if self.in_place else self.rebinds)(self._current)
         else:
             self.access.assign(self.leaf, values)
         self.held = values
@@ -64,6 +66,7 @@ def weights_of(backend: InProcessBackend, access: StateAccess, source: Any) -> l
         arrays = [each for each in found if isinstance(each.value, np.ndarray) or access.is_leaf(each.value)]
         # The attributes of an Equinox module are one model, where those of a trainer may be several.
         entries = [each._replace(owner="") if backend.is_model(source) else each for each in arrays]
+    rebinding = {x.path: x.put for x in contents(access, held_by(source), backend.is_model, False, rebinding=True)}
     weights: dict[int, Weight] = {}
     for at, entry in enumerate(entries):
         leaf, is_numpys = entry.value, isinstance(entry.value, np.ndarray)
@@ -79,7 +82,8 @@ def weights_of(backend: InProcessBackend, access: StateAccess, source: Any) -> l
                 raise BadValue(f"{entry.path} holds no values yet. Run or load source first")
             weights[key] = Weight(access, leaf, values, entry.owner)
         weights[key].names.append(entry.path)
-        weights[key].puts += [entry.put] if entry.put and not in_place else []
+        if not in_place:
+            weights[key].put, weights[key].rebinds = entry.put, rebinding[entry.path]
     return [each for each in weights.values() if _is_state(each.original)]
 
 
@@ -107,4 +111,5 @@ def _is_causal_mask(values: Array) -> bool:
     below, above = values[..., -1, 0].flat[0], values[..., 0, -1].flat[0]
     if below == above or values[..., 0, 0].flat[0] not in (below, above):
         return False
-    return any((values == np.where(np.tri(*values.shape[-2:], k, bool), below, above)).all() for k in (0, -1))
+    lower = np.ones(values.shape[-2:], bool)
+    return any(np.all(values == np.where(np.tril(lower, k), below, above)) for k in (0, -1))

@@ -77,10 +77,11 @@ def wrong_alone(responses: Mapping[str, Response]) -> Iterator[tuple[Blame, Push
     """For a replica that is right at the base: the tensors whose larger changes bring out a fault."""
     found = dict(_least_faithful(responses))
     originals = {name: responses[name].probes.base.values[name] for name in found}
-    alike = {name: each for name, each in _alike(originals).items() if each is not originals[name]}
     for name, push in found.items():
+        others = {other: each for other, each in originals.items() if each.shape != originals[name].shape}
+        alike = {other: each for other, each in _alike(others).items() if each is not others[other]}
         # A larger norm before two swapped tensors brings their fault out too, but not once they are equal.
-        if not alike or name in alike or not _is_right(responses[name].probes, push.values | alike):
+        if not alike or not _is_right(responses[name].probes, push.values | alike):
             yield Blame([name], _MISPLACED), push
 
 
