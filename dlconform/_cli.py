@@ -11,6 +11,7 @@ from typing import NoReturn
 from dlconform._model.errors import UsageError, match_name
 
 _FAILED, _USAGE_ERROR, _INTERRUPTED = 1, 4, 130
+_ENDS_A_SEARCH = ("--minutes", "--programs", "--case", "--replay")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,8 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a report's text need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        if words[:1] == ["run"]:
-            return _run(words[1:])
+        if words[:1] in (["run"], ["search"]):
+            return _run(*words)
         args = _parser().parse_args(words)
         return int(args.handler(args))
     except UsageError as error:
@@ -50,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"dlconform {version('dlconform')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("run", help="check the frameworks and write a report; takes pytest's options too")
+    commands.add_parser("search", help="check generated programs, and shrink those that fail; takes the options of run")
 
     about = "list each backend's version, interpreter and targets, or why it is unavailable"
     command = commands.add_parser("backends", help=about, description=about)
@@ -69,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(words: list[str]) -> int:
+def _run(command: str, *words: str) -> int:
     import pytest
 
     from dlconform._pytest.options import add_options
@@ -77,18 +79,21 @@ def _run(words: list[str]) -> int:
     about = (
         "pytest's own options and node ids work too. -n auto takes as many workers as the cores and the memory hold."
     )
-    parser = argparse.ArgumentParser(prog="dlconform run", usage="%(prog)s [options]", epilog=about)
+    usage = "%(prog)s [options]" if command == "run" else "%(prog)s (--minutes N | --programs N) [options]"
+    parser = argparse.ArgumentParser(prog=f"dlconform {command}", usage=usage, epilog=about)
     add_options(parser.add_argument)
     if {"-h", "--help"} & set(words):
         parser.print_help()
         return 0
+    if command == "search" and not any(word.partition("=")[0] in _ENDS_A_SEARCH for word in words):
+        raise UsageError("say how long to search, with --minutes N or --programs N")
     # The user's folder may hold a pytest project of its own, whose settings are not meant for this run.
     isolated = [f"--config-file={os.devnull}", "--rootdir=.", "--noconftest", "--no-header"]
     suites = ["--pyargs", "--override-ini=testpaths=dlconform.suites"]
     return pytest.main(["-p", "dlconform._pytest.plugin", *isolated, *suites, *_joined(words)])
 
 
-def _joined(words: list[str]) -> list[str]:
+def _joined(words: Sequence[str]) -> list[str]:
     """Each of our options as one word with its value: xdist refuses to send a bare path to another machine."""
     from dlconform._pytest.options import LISTS, add_options
 

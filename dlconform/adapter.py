@@ -6,7 +6,7 @@ from dlconform._backends.printing import Printer, Script
 from dlconform._backends.table import Program, Table, bind, bind_node, gather_tables
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
-from dlconform._model.call import Call, Memory, Optimizer, Run
+from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run
 from dlconform._model.dtypes import DTYPES, Bfloat16, dtype_of
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.interface import Adapter, Executor, FellBack, Refusal, Unsupported, require
@@ -14,6 +14,8 @@ from dlconform._model.target import Capability, Cost, Reach, Route, Target
 
 __all__ = [
     "DTYPES",
+    "REFILL",
+    "SCALAR",
     "Adapter",
     "Array",
     "Backend",
@@ -21,6 +23,7 @@ __all__ = [
     "Call",
     "Capability",
     "Cost",
+    "Earlier",
     "Executor",
     "FellBack",
     "Graph",

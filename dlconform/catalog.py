@@ -1,7 +1,9 @@
 """The public names for writing operators, chains and models, in fixtures/ or for `--operators`. See docs/catalog.md."""
 
 from dlconform._cases.builder import Builder
-from dlconform._model.graph import Array, Shape
+from dlconform._model.call import Earlier
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.inputs import (
     Domain,
     Input,
@@ -17,16 +19,24 @@ from dlconform._model.inputs import (
     real,
 )
 from dlconform._model.samples import Sample, in_inference, sample, varied, with_traits
-from dlconform._oracle.registry import Slack, chain, model, operator
+from dlconform._oracle.registry import Slack, Subject, chain, model, operator
+from dlconform._programs.draft import Draft, Rejected
 
 __all__ = [
     "Array",
     "Builder",
+    "ConcreteCase",
     "Domain",
+    "Draft",
+    "Earlier",
+    "Graph",
     "Input",
+    "Node",
+    "Rejected",
     "Sample",
     "Shape",
     "Slack",
+    "Subject",
     "between",
     "chain",
     "constant",

@@ -19,6 +19,7 @@ from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.assertions import Nonconformance, assert_conforms, fail, note
 from dlconform._pytest.checks import cases, each, needs
 from dlconform._pytest.profiles import Scope
+from dlconform._pytest.programs import planned_programs
 from dlconform._pytest.selection import TargetPlan, case_of
 
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "judge_layers",
     "needs",
     "note",
+    "planned_programs",
     "round_to",
     "storable",
     "widen",

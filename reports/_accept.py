@@ -69,8 +69,10 @@ def _tables(cause: Cause, seen: Sequence[_Seen], narrow: bool) -> list[_Table]:
     for (name, diagnosis), group in sorted(groups.items()):
         for table in _faults(group, vague=not diagnosis):
             cases = _cases(cause, group) if narrow and "cases" not in table else {}
-            ops[json.dumps(table | {key: value for key, value in cases.items() if key not in table})].append(name)
-    return [{"ops": names, **json.loads(table)} for table, names in ops.items()]
+            ops[json.dumps(table | {key: value for key, value in cases.items() if key not in table})].extend(
+                group[0][0].ops if group[0][0].program else [name]
+            )
+    return [{"ops": _distinct(names), **json.loads(table)} for table, names in ops.items()]
 
 
 def _faults(group: list[_Seen], vague: bool) -> Iterator[_Table]:
@@ -123,6 +125,9 @@ def _cases(cause: Cause, group: Sequence[_Seen]) -> _Table:
         table["dtypes"] = dtypes
     if all(result.variant and result.case.endswith(f"/{result.variant}") for result in results):
         table["variants"] = _distinct(escape(result.variant) for result in results)
+    if results[0].program:  # what its operators alone do not say
+        shared = [trait for trait in results[0].traits if all(trait in result.traits for result in results)]
+        return table | {"suites": ["programs"]} | ({"traits": shared} if shared else {})
     if not is_operator(results[0]):
         return table
     if names := [each.attribute for each in cause.conditions if each.attribute]:

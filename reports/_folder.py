@@ -19,7 +19,7 @@ _LOCK = ".dlconform.lock"
 _STAGING = ".dlconform.staging"
 # Lists the scripts and bug reports that dlconform wrote, since a user's own may have a name of the same form.
 _MANIFEST = ".dlconform.scripts"
-_SCRIPT = re.compile(r"repro/[a-z0-9-]+\.py|bugs/[a-z0-9-]+\.md")
+_SCRIPT = re.compile(r"repro/[a-z0-9-]+\.(py|jsonl)|bugs/[a-z0-9-]+\.md")
 # How dlconform's own files begin. A list of them would not do: artifacts and copies drop hidden files.
 _OWN_PAGE = re.compile(r"<!doctype html>.*dlconform</title>", re.DOTALL)
 _OWN_DATA = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"environment":')
@@ -34,6 +34,7 @@ def write(report: Report, folder: Path) -> Path:
 
     report = dataclasses.replace(report, results=sorted(report.results, key=lambda r: (r.id, r.hardware)))
     scripts = {result.script_path: result.script for result in report.results if result.script}
+    scripts |= {result.program_path: f"{result.program}\n" for result in report.results if result.program}
     markdown, page, bugs = report_files(report)
     scripts |= bugs
     files = {"summary.md": markdown, INDEX: page, FILE_NAME: pieces(report)}

@@ -75,6 +75,8 @@ class Reader:
         report = self._report(self._parse(head))
         with suppress(ValueError):  # a run that dies may tear its last line
             report.results.extend(self._checked(self._parse(line), number) for number, line in enumerate(lines))
+        # A search adds a failure before it is shrunk, and again afterwards.
+        report.results = list({result.id: result for result in report.results}.values())
         _check_references(report)
         met = report.defects_met
         report.known_defects = {name: entry for name, entry in report.known_defects.items() if name in met}

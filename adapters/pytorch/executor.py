@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from dlconform.adapter import Array, Call, Executor, Graph, Run, Table, Target, bind
+from dlconform.adapter import REFILL, SCALAR, Array, Call, Earlier, Executor, Graph, Run, Table, Target, bind
 
 from .modes import Forward, mode_of, prove_placement
 from .tensors import Tensor, Tensors, lay_out, snapshot, to_tensor
@@ -22,6 +25,10 @@ class FunctionExecutor(Executor):
 
     def run(self, call: Call) -> Run:
         with self.mode.settings(self.device):
+            if call.before:
+                self.mode.expect_other_calls()
+            for earlier in call.before:
+                self._forward_and_backward(_as_made_earlier(call, earlier))
             outputs, leaves = self._forward_and_backward(call)
             return Run(
                 snapshot(outputs),
@@ -73,15 +80,18 @@ class FunctionExecutor(Executor):
             inputs = {name: source.to(self.device) for name, source in sources.items()} if call.moved else sources
             outputs = self._forward(call, inputs, leaves)
             roots, cotangents = self._seeds(outputs, call.cotangents, call.layouts)
-            if roots:
-                torch.autograd.backward(roots, cotangents)
+            if roots and not _backward(roots, cotangents, [leaves[name] for name in call.overwritten]):
+                return self._forward_and_backward(replace(call, overwritten=()))
         return outputs, leaves
 
     def _forward(self, call: Call, inputs: Tensors, leaves: Tensors) -> Tensors:
         for name in inputs.keys() & self.graph.outputs:  # autograd lets nothing write to a leaf
             copy, layout = inputs[name].clone(), call.layouts.get(name)
             inputs = {**inputs, name: lay_out(copy, layout) if layout else copy}
-        outputs = self.mode.forward(self._function(call.training), inputs, self.device)
+        if any(node.drops(call.training) for node in self.graph.nodes):
+            torch.manual_seed(0)  # so that a second run, and a script, draw the same mask
+        arguments = inputs if call.scalar is None else {**inputs, SCALAR: call.scalar}
+        outputs = self.mode.forward(self._function(call.training), arguments, self.device)
         prove_placement(outputs, self.device)
         self.mode.prove(leaves, self.device)
         return outputs
@@ -111,6 +121,31 @@ class FunctionExecutor(Executor):
     def _tensor(self, array: Array, layout: str | None = None, device: torch.device | None = None) -> Tensor:
         tensor = self.mode.arrange(to_tensor(array, self.graph.dtype, device or self.device))
         return lay_out(tensor, layout).detach() if layout else tensor
+
+
+def _as_made_earlier(call: Call, earlier: Earlier) -> Call:
+    inputs = {
+        name: np.resize(np.ones_like(array) if array.dtype.kind == "f" else array, earlier.shape(array.shape))
+        for name, array in call.inputs.items()
+    }
+    scalar = call.scalar if earlier.scalar is None else earlier.scalar
+    return replace(call, inputs=inputs, cotangents={}, layouts={}, scalar=scalar)
+
+
+def _backward(roots: list[Tensor], seeds: list[Tensor], overwritten: list[Tensor]) -> bool:
+    """False if autograd refuses because those inputs were refilled, which is as right as the right gradient."""
+    before = [tensor.detach().clone() for tensor in overwritten]
+    for tensor in overwritten:
+        tensor.detach().fill_(REFILL)
+    try:
+        torch.autograd.backward(roots, seeds)
+    except RuntimeError as error:
+        if overwritten and "modified" in str(error) and "inplace" in str(error):
+            return False
+        raise
+    for tensor, values in zip(overwritten, before):
+        tensor.detach().copy_(values)
+    return True
 
 
 def _gradients(roots: list[Tensor], seeds: list[Tensor], wrt: Tensors, *, create_graph: bool) -> Tensors:

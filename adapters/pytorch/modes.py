@@ -89,6 +89,9 @@ class Eager:
         if (claims_tf32 or device.type == "cuda") and _rounds_to_tf32(device) != claims_tf32:
             raise FellBack(f"float32 matrix products on {device} {'do not use' if claims_tf32 else 'use'} TF32")
 
+    def expect_other_calls(self) -> None:
+        """Called before the first forward pass, if sizes or Python scalars will change."""
+
     def close(self) -> None:
         """Release what the mode holds for its executor."""
 
@@ -147,7 +150,7 @@ def _call_and_tell_if_traced(function: Forward, inputs: Tensors) -> tuple[Tensor
 
 def _call_and_tell_if_symbolic(function: Forward, inputs: Tensors) -> tuple[Tensors, bool]:
     """Sizes of 0 and 1 are always constants."""
-    sizes = [size for tensor in inputs.values() for size in tensor.shape]
+    sizes = [size for tensor in inputs.values() if torch.is_tensor(tensor) for size in tensor.shape]
     constant = [torch.fx.experimental.symbolic_shapes.has_static_value(size) and size > 1 for size in sizes]
     return function(inputs), torch.compiler.is_compiling() and not any(constant)
 
@@ -175,7 +178,12 @@ class Compiled(Eager):
         entry = _call_and_tell_if_symbolic if dynamic else _call_and_tell_if_traced
         self._entry = types.FunctionType(entry.__code__.replace(), globals())
         self._compiled = torch.compile(self._entry, backend=target.compiler, fullgraph=True, dynamic=dynamic)
+        self._compiler = target.compiler
         self._in_use.add(self)
+
+    def expect_other_calls(self) -> None:
+        if self._option != "dynamic":  # by default, PyTorch makes symbolic what it has seen change
+            self._compiled = torch.compile(self._entry, backend=self._compiler, fullgraph=True)
 
     def forward(self, function: Forward, inputs: Tensors, device: torch.device) -> Tensors:
         outputs: Tensors

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 
-from dlconform.adapter import Array, Printer, Script
+from dlconform.adapter import REFILL, Array, Printer, Script
 
 from .modes import RECOMPUTE, option_of
 
@@ -73,7 +74,8 @@ def _enter_mode(script: Script) -> None:
         script.lines.append(f"f = torch.autocast({kind!r}, torch.{target.arithmetic})(f)")
     elif target.compiler:
         backend = "" if target.compiler == "inductor" else f", backend={target.compiler!r}"
-        script.lines.append(f"f = torch.compile(f{backend}, fullgraph=True, dynamic={option_of(target) == 'dynamic'})")
+        dynamic = True if option_of(target) == "dynamic" else None if script.call.before else False
+        script.lines.append(f"f = torch.compile(f{backend}, fullgraph=True, dynamic={dynamic})")
         if option_of(target) == "no-grad":
             script.lines.append("f = torch.no_grad()(f)")
         elif option_of(target) == "recompute":
@@ -97,7 +99,21 @@ def _forward(script: Script, arguments: list[str]) -> str:
         if name in script.graph.outputs:  # autograd lets nothing write to a leaf
             layout = _LAYOUTS.get(script.call.layouts.get(name, ""), "{0}")
             arguments[position] = layout.format(f"{arguments[position]}.clone()")
+    arguments += [] if script.call.scalar is None else [repr(script.call.scalar)]
     return f"{', '.join(script.outputs.values())} = f({', '.join(arguments)})"
+
+
+def _earlier_calls(script: Script) -> None:
+    call, device = script.call, script.target.device
+    for earlier in call.before:
+        arguments = []
+        for name, array in call.inputs.items():
+            shape, variable = earlier.shape(array.shape), script.inputs[name]
+            source = script.tensor(np.resize(array, shape)) + ("" if device == "cpu" else f".to({device!r})")
+            ones = f"{variable}.new_ones({shape}{', requires_grad=True' if name in call.wrt else ''})"
+            arguments.append(ones if array.dtype.kind == "f" else source)
+        scalar = call.scalar if earlier.scalar is None else earlier.scalar
+        script.lines.append(f"f({', '.join([*arguments, *[repr(scalar)] * (scalar is not None)])})")
 
 
 def _reverse(script: Script) -> None:
@@ -106,7 +122,10 @@ def _reverse(script: Script) -> None:
         leaves = (script.inputs[name] for name in call.wrt)
         script.lines += [f"{leaf}.grad = torch.full_like({leaf}, {call.prefill})" for leaf in leaves]
     moved = f".to({script.target.device!r})" if call.moved else ""
-    lines = [_forward(script, [variable + moved for variable in script.inputs.values()])]
+    _earlier_calls(script)
+    lines = ["torch.manual_seed(0)"] * any(node.drops(call.training) for node in script.graph.nodes)
+    lines.append(_forward(script, [variable + moved for variable in script.inputs.values()]))
+    lines += [f"{script.inputs[name]}.detach().fill_({REFILL})  # backward may refuse" for name in call.overwritten]
     if len(seeds) == 1:
         backward = f"{outputs[0]}.backward({seeds[0]})"
         lines += [f"if {outputs[0]}.requires_grad:", f"    {backward}"] if script.missing else [backward]

@@ -29,6 +29,7 @@ REFUSALS = (
     Refusal(
         r"for gradient computation has been modified by an inplace", "autograd needs a value that a write replaced"
     ),
+    Refusal(r"output of a function that returns multiple views", "autograd allows no write to a part of a split"),
     Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
         r"(UserError|DependentSymNode): Could not (guard on|extract .*) data-dependent expression",

@@ -20,7 +20,7 @@ from .routes import DDP_ROUTES, ROUTES
 _STATE = (Capability.INFERENCE, Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.NAMES)
 _FIRST_ORDER = (Capability.OPERATORS, Capability.ACCUMULATE, *_STATE)
 _ANY_ORDER = (*_FIRST_ORDER, Capability.FORWARD_MODE, Capability.SECOND_ORDER)
-_VIEWS = (Capability.LAYOUTS, Capability.WRITES)
+_VIEWS = (Capability.LAYOUTS, Capability.WRITES, Capability.CALLS)
 _STRIDED = (*_ANY_ORDER, *_VIEWS)
 _EVERYTHING = (*_STRIDED, Capability.MOVE)
 _WITHOUT_FLOAT64 = tuple(dtype for dtype in DTYPES if dtype != "float64")

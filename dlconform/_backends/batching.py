@@ -34,9 +34,13 @@ class Batcher:
     def __init__(self, pool: BackendPool, cache: CaseCache, planned: Iterable[tuple[BackendTarget, Case]]) -> None:
         self._pool, self._cache = pool, cache
         self._ahead: dict[tuple[BackendTarget, Case], Batched] = {}
+        self.plan(planned)
+
+    def plan(self, planned: Iterable[tuple[BackendTarget, Case]]) -> None:
+        """Make batches of the cases that will be asked for next."""
         cases: dict[BackendTarget, dict[Case, None]] = {}
         for target, case in planned:
-            if target.spec.batched and case.subject.kind != "model" and not target.lacks(case):
+            if target.spec.batched and not case.runs_alone and not target.lacks(case):
                 cases.setdefault(target, {})[case] = None
         self._batches = {target: batches(own) for target, own in cases.items()}
 

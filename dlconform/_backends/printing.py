@@ -15,9 +15,9 @@ from typing import Any, Callable, Mapping
 import numpy as np
 
 from dlconform._backends.preload import preload_source
-from dlconform._backends.table import Table, bind_node
+from dlconform._backends.table import Table, bind_node, followers
 from dlconform._backends.tracing import Tracer, Unprintable, is_sequence, keep_in_place, number_source, with_shape
-from dlconform._model.call import Call
+from dlconform._model.call import SCALAR, Call
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array, Graph
 from dlconform._model.patterns import LONGEST_LIST, wave, wave_source
@@ -77,7 +77,7 @@ class Script:
         self.cleanup: list[str] = []
         """Lines that undo the script's switches, once the adapter's process has tried it."""
         graph, call = self.graph, self.call
-        self._taken, self._listed = {*_RESERVED, *dir(builtins), *_IMPORTS, *self._printer.imports}, 0
+        self._taken, self._listed = {*_RESERVED, SCALAR, *dir(builtins), *_IMPORTS, *self._printer.imports}, 0
         self.inputs = {name: self.fresh_name(name) for name in graph.inputs}
         self.outputs = {name: self.fresh_name("out") for name in call.cotangents or graph.outputs}
         """The variables of what `f` returns: the outputs that have a cotangent, or all if none has."""
@@ -126,17 +126,20 @@ class Script:
             scope[f"_{self.inputs[name]}"] = array
             source = self._printer.tensor(f"_{self.inputs[name]}", self._dtype_of(array))
             values[name] = tracer.argument(self.inputs[name], array.shape, source)
+        scalar = tracer.argument(SCALAR, (), repr(self.call.scalar))
         keywords = {name: tracer.make("path", source) for name, source in context.items()}
         for node in graph.nodes:
             entry, inputs = bind_node(graph, node, self.table, training=self.call.training, **keywords)
-            result = tracer.follow(entry)(*[None if name is None else values[name] for name in inputs])
+            attrs = followers(node.follows, scalar)
+            result = tracer.follow(entry)(*[None if name is None else values[name] for name in inputs], **attrs)
             several = len(node.outputs) > 1 or (node.op in self._may_give_several and is_sequence(result))
             for position, name in enumerate(node.outputs):
                 values[name] = with_shape(result[position] if several else result, graph.shapes.get(name))
                 if graph.writes:
                     keep_in_place(values[name])
         body = tracer.body([values[name] for name in self.outputs], self.fresh_name)
-        self.lines += [f"def f({', '.join(self.inputs.values())}):", *(f"    {line}" for line in body), "", ""]
+        parameters = [*self.inputs.values(), *[SCALAR] * (self.call.scalar is not None)]
+        self.lines += [f"def f({', '.join(parameters)}):", *(f"    {line}" for line in body), "", ""]
 
     def _dtype_of(self, array: Array) -> str:
         return self.graph.dtype if is_float(array) else str(array.dtype.name)

@@ -11,6 +11,7 @@ from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
 from dlconform._compare.comparison import Comparison, judge_repeated
 from dlconform._compare.layers import judge_network
+from dlconform._compare.masks import with_masks
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
@@ -28,6 +29,10 @@ class CaseRunner:
         self.pool, self.cache = BackendPool(timeout), CaseCache(seed)
         self._batcher = Batcher(self.pool, self.cache, planned)
         self._failed_in: dict[tuple[BackendTarget, Case], tuple[Case, ...]] = {}
+
+    def plan(self, planned: Iterable[tuple[BackendTarget, Case]]) -> None:
+        """Replace the planned cases, as a search does before each round."""
+        self._batcher.plan(planned)
 
     def run(self, target: BackendTarget, case: Case) -> Execution:
         """Raises one of FRAMEWORK_ERRORS, and the same one if asked again."""
@@ -80,6 +85,8 @@ class CaseRunner:
     def _run_alone(self, target: BackendTarget, case: Case) -> Execution:
         concrete = self.cache.concrete(case, target.spec)
         runs = self.pool.execute(target, concrete)
+        if (masked := with_masks(concrete, runs[0])) is not concrete:
+            return runs, judge_repeated(OracleReference(masked, target.spec.arithmetic), runs)
 
         def judge_by(reference: OracleReference | None) -> Comparison:
             return judge_repeated(reference or self.cache.reference(case, target.spec), runs)

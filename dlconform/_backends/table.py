@@ -8,6 +8,7 @@ import inspect
 import pkgutil
 from typing import Any, Callable, Mapping
 
+from dlconform._model.call import SCALAR
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import Unsupported, require
 
@@ -31,18 +32,24 @@ def bind(graph: Graph, table: Table, **context: Any) -> Program:
     the inputs), `output_shapes`, `label` (the node's) or a key of `context`. Several outputs are a tuple or list.
     A node that writes needs the entry `OP:in-place`, or `OP:out`, which takes the destination before the inputs.
     """
-    steps = [(*bind_node(graph, node, table, **context), node.outputs) for node in graph.nodes]
+    steps = [(*bind_node(graph, node, table, **context), node.outputs, node.follows) for node in graph.nodes]
     outputs = graph.outputs
 
     def program(leaves: Mapping[str, Any]) -> dict[str, Any]:
         values = dict(leaves)
-        for function, inputs, names in steps:
-            result = function(*[None if name is None else values[name] for name in inputs])
+        for function, inputs, names, follows in steps:
+            attrs = followers(follows, values.get(SCALAR))
+            result = function(*[None if name is None else values[name] for name in inputs], **attrs)
             for position, name in enumerate(names):
                 values[name] = result[position] if isinstance(result, (tuple, list)) else result
         return {name: values[name] for name in outputs}
 
     return program
+
+
+def followers(follows: Mapping[str, float], scalar: Any) -> dict[str, Any]:
+    """The attributes of `Node.follows`, computed inside the function as a user's code would."""
+    return {name: scalar + offset if offset else scalar for name, offset in follows.items()}
 
 
 def bind_node(
@@ -57,6 +64,7 @@ def bind_node(
         require(takes_any_keyword or name in keywords, f"the framework's {node.op} has no attribute {name}")
     given = node.inputs if node.into in (None, *node.inputs[:1]) else (node.into, *node.inputs)
     inputs = given[:arity]
+    require(keywords.issuperset(node.follows), f"the framework's {node.op} takes no such Python float")
     require(not any(given[len(inputs) :]), f"the framework's {node.op} takes only {arity} input(s)")
     available = {**node_facts(graph, node), **context, **node.attrs}
     chosen = {k: v for k, v in available.items() if k in keywords or (takes_any_keyword and k in node.attrs)}

@@ -39,6 +39,11 @@ class Case:
     def blueprint(self) -> Blueprint:
         return _blueprint(self.subject, self.sample, self.variant.wiring)
 
+    @property
+    def runs_alone(self) -> bool:
+        """Whether it stays out of a compiling target's batches."""
+        return self.subject.kind == "model"
+
     @functools.cached_property
     def attrs(self) -> dict[str, Any]:
         return {**self.subject.defaults, **self.sample.attrs}

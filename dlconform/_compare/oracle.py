@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from dlconform._compare import kinks
+from dlconform._compare.cancellation import in_both_precisions
 from dlconform._compare.jitter import Precision, jittered, largest_change, rms
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
-from dlconform._model.dtypes import is_float
+from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Key
 from dlconform._oracle.evaluation import evaluate
@@ -20,6 +21,8 @@ from dlconform._oracle.registry import SUBJECTS
 # Below this, a reference is what float64 leaves of terms that cancel exactly.
 ORACLE_NOISE = 1e-11
 _MOST_AMPLIFICATION = 32
+_LUCKY_ROUNDING = 4
+"""How much more another sound formula may lose than the oracle's does."""
 
 
 class OracleReference(Reference):
@@ -43,7 +46,18 @@ class OracleReference(Reference):
         for tolerance in self._for_rounding(key):
             yield tolerance
         if (factor := self._last_slack()) > 1:
-            yield replace(tolerance, budget=factor * tolerance.budget)
+            yield (tolerance := replace(tolerance, budget=factor * tolerance.budget))
+        if self.concrete.may_cancel and tolerance.budget.any():
+            yield tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
+
+    @functools.cached_property
+    def _lost_to_cancellation(self) -> dict[Key, Array]:
+        lost: dict[Key, Array] = {}
+        for wide, single in (map(_keyed, pair) for pair in in_both_precisions(self.concrete)):
+            for key in wide:
+                lost[key] = largest_change(np.asarray(wide[key], np.float64), [single[key]], lost.get(key))
+        scale = UNIT_ROUNDOFF[self.arithmetic or self.concrete.graph.dtype] / UNIT_ROUNDOFF["float32"]
+        return {key: scale * each for key, each in lost.items()}
 
     def _last_slack(self) -> float:
         """For calls that a sound kernel may compute by a less accurate algorithm. A half format's budget covers it."""

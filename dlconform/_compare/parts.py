@@ -1,15 +1,15 @@
 """Makes a concrete case of another one's parts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dlconform._cases.cases import direction, generator
 from dlconform._cases.variants import Variant, can_lay_out
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import is_float, round_to
-from dlconform._model.graph import Array, Graph
+from dlconform._model.graph import Array, Graph, Node
 from dlconform._oracle.evaluation import forward
-from dlconform._oracle.storage import showing_writes
+from dlconform._oracle.storage import bases, showing_writes
 
 
 def nodes_of(concrete: ConcreteCase, start: int, stop: int) -> ConcreteCase:
@@ -32,6 +32,27 @@ def nodes_of(concrete: ConcreteCase, start: int, stop: int) -> ConcreteCase:
     layouts = call.layouts | dict.fromkeys(outputs if layout else (), str(layout))
     changed = replace(concrete, call=replace(call, wrt=(*call.wrt, *inner), layouts=layouts))
     return refitted(changed, replace(graph, nodes=nodes, outputs=outputs), leaves)
+
+
+def rewired(concrete: ConcreteCase, nodes: Sequence[Node], outputs: Sequence[str]) -> ConcreteCase:
+    """Those of the nodes that the outputs depend on. A value that none of them makes any more is an input."""
+    graph, call = concrete.graph, concrete.call
+    owners, needed = bases(replace(graph, nodes=tuple(nodes))), set(outputs)
+    kept: list[Node] = []
+    for node in nodes[::-1]:
+        is_seen = node.into and owners.get(node.into, node.into) in {owners.get(name, name) for name in needed}
+        if is_seen or not needed.isdisjoint(node.outputs):
+            kept.insert(0, node)
+            needed.update(node.operands)
+    made, known = {name for node in kept for name in node.outputs}, {**concrete.params, **call.inputs}
+    values = forward(graph, known, training=call.training) | known
+    leaves = {name: round_to(values[name], graph.dtype) for node in kept for name in node.operands if name not in made}
+    results = tuple(name for name in dict.fromkeys(outputs) if name in made)
+    if not (results := showing_writes(Graph(tuple(kept), tuple(leaves), results)).outputs):
+        raise ValueError("no output is left")
+    inner = (name for name, value in leaves.items() if name not in known and is_float(value) and call.wrt)
+    changed = replace(concrete, call=replace(call, wrt=(*call.wrt, *inner)))
+    return refitted(changed, replace(graph, nodes=tuple(kept), outputs=results), leaves)
 
 
 def refitted(concrete: ConcreteCase, graph: Graph, leaves: Tensors) -> ConcreteCase:
@@ -61,6 +82,7 @@ def refitted(concrete: ConcreteCase, graph: Graph, leaves: Tensors) -> ConcreteC
         tangents={name: fitting(call.tangents, name) for name in wrt if call.tangents},
         wrt=wrt,
         layouts=layouts,
+        overwritten=tuple(name for name in call.overwritten if name in leaves),
     )
     graph = replace(graph, inputs=inputs, params=params, buffers=buffers, shapes=shapes)
     return replace(
@@ -78,4 +100,4 @@ def without_weights(concrete: ConcreteCase) -> ConcreteCase:
 def forward_only(concrete: ConcreteCase) -> ConcreteCase:
     layouts = {name: layout for name, layout in concrete.call.layouts.items() if name in concrete.call.inputs}
     call = replace(concrete.call, cotangents={}, tangents={}, wrt=(), layouts=layouts, prefill=None, passes=1)
-    return replace(concrete, call=replace(call, accumulate=False), method="run")
+    return replace(concrete, call=replace(call, accumulate=False, overwritten=()), method="run")

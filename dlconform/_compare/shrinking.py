@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dlconform._compare.parts import forward_only, nodes_of, refitted, without_weights
+from dlconform._compare.parts import forward_only, nodes_of, refitted, rewired, without_weights
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import is_float, round_to
 from dlconform._model.graph import Array, Node
@@ -30,6 +30,53 @@ def fewer_nodes(case: ConcreteCase, domains: Domains) -> Candidates:
     while step := step // 2:
         yield functools.partial(nodes_of, case, 0, count - step)
         yield functools.partial(nodes_of, case, step, count)
+
+
+def fewer_outputs(case: ConcreteCase, domains: Domains) -> Candidates:
+    """Keeps one output and what it needs, or else all but one."""
+    graph = case.graph
+    choices: list[tuple[str, ...]] = [(name,) for name in graph.outputs if graph.outputs[1:]]
+    choices += [tuple(each for each in graph.outputs if each != name) for name in graph.outputs if graph.outputs[2:]]
+    return (functools.partial(rewired, case, graph.nodes, outputs) for outputs in choices)
+
+
+def cut_nodes(case: ConcreteCase, domains: Domains) -> Candidates:
+    """Makes a node's results inputs. Of a node whose result is an output, the inputs become outputs."""
+    graph = case.graph
+    for node in graph.nodes[::-1] if graph.nodes[1:] else ():
+        outputs = [name for name in graph.outputs if name not in node.outputs]
+        outputs += node.operands if len(outputs) < len(graph.outputs) else ()
+        yield functools.partial(rewired, case, [each for each in graph.nodes if each is not node], outputs)
+
+
+def skip_nodes(case: ConcreteCase, domains: Domains) -> Candidates:
+    """Gives the readers of a node's result one of its inputs instead."""
+    graph = case.graph
+    read = {name for node in graph.nodes for name in node.operands}
+    for node in graph.nodes[::-1]:
+        is_read, inner = not read.isdisjoint(node.outputs), [name for name in node.operands if name not in graph.inputs]
+        for source in dict.fromkeys([node.into] if node.into else inner or node.operands[:1]) if is_read else ():
+            yield functools.partial(_skipping, case, node, source)
+
+
+def no_writes(case: ConcreteCase, domains: Domains) -> Candidates:
+    graph = case.graph
+    for node in (node for node in graph.nodes if node.into):
+        nodes = [replace(each, into=None) if each is node else each for each in graph.nodes]
+        yield functools.partial(rewired, case, nodes, (*graph.outputs, *node.outputs))
+
+
+def fewer_calls(case: ConcreteCase, domains: Domains) -> Candidates:
+    """With no input overwritten, and without the earlier calls or one of them."""
+    call, graph = case.call, case.graph
+    if call.overwritten:
+        yield functools.partial(replace, case, call=replace(call, overwritten=()))
+    if call.before:
+        constant = replace(graph, nodes=tuple(replace(node, follows={}) for node in graph.nodes))
+        yield functools.partial(replace, case, graph=constant, call=replace(call, before=(), scalar=None))
+    for dropped in call.before if call.before[1:] else ():
+        before = tuple(each for each in call.before if each is not dropped)
+        yield functools.partial(replace, case, call=replace(call, before=before))
 
 
 def no_weights(case: ConcreteCase, domains: Domains) -> Candidates:
@@ -73,7 +120,7 @@ def fewer_inputs(case: ConcreteCase, domains: Domains) -> Candidates:
 def default_attributes(case: ConcreteCase, domains: Domains) -> Candidates:
     for node in case.graph.nodes:
         for name in node.changed:
-            if (default := SUBJECTS[node.op].defaults[name]) is not REQUIRED:
+            if (default := SUBJECTS[node.op].defaults[name]) is not REQUIRED and name not in node.follows:
                 changed = tuple(other for other in node.changed if other != name)
                 simpler = replace(node, attrs={**node.attrs, name: default}, changed=changed)
                 yield functools.partial(_with_node, case, simpler)
@@ -134,6 +181,13 @@ PASSES = (
     shorter_axes,
     *_OF_VALUES,
 )
+_OF_OPERATORS = (fewer_outputs, cut_nodes, skip_nodes)
+# A generated program's nodes are no row of layers, and each fault needs only a few of them.
+PROGRAM_PASSES = (
+    *(no_derivative, fewer_calls, fewer_outputs, fewer_nodes, *_OF_OPERATORS, no_writes, plain_call, *_OF_OPERATORS),
+    *(one_gradient, fewer_inputs, default_attributes),
+)
+SIZE_PASSES = (shorter_axes, *_OF_VALUES)
 
 
 def shrink(
@@ -144,15 +198,19 @@ def shrink(
     passes: Sequence[Pass] = PASSES,
 ) -> ConcreteCase:
     """The simplest case found for which `fails` holds, asking it about at most `probes` other programs."""
-    finite = _is_finite(case)
+    finite, tried = _is_finite(case), set()
     for simplify in passes:
         position, cost = 0, simplify not in _OF_VALUES
         while probes >= cost and (build := next(itertools.islice(simplify(case, domains), position, None), None)):
             candidate = _valid(build, finite)
+            if candidate is not None and simplify in _OF_OPERATORS:  # these offer one graph in many ways
+                outline = repr((candidate.graph.nodes, sorted(candidate.graph.outputs)))
+                candidate = None if outline in tried or candidate.graph == case.graph else candidate
+                tried.add(outline)
             probes -= cost and candidate is not None
             if candidate is not None and fails(candidate):
-                # The earlier offers of a pass mostly fail again, but a graph's nodes are numbered anew.
-                position, case = position if len(candidate.graph.nodes) == len(case.graph.nodes) else 0, candidate
+                # The earlier offers of a pass mostly fail again, but a graph's halves are other ones now.
+                position, case = 0 if simplify in (fewer_nodes, fewer_outputs) else position, candidate
             else:
                 position += 1
     return case
@@ -184,6 +242,15 @@ def _with_node(case: ConcreteCase, node: Node) -> ConcreteCase:
     used = {name for each in nodes for name in each.operands}
     leaves = {name: value for name, value in _leaves(case).items() if name in used}
     return refitted(case, replace(case.graph, nodes=nodes), leaves)
+
+
+def _skipping(case: ConcreteCase, skipped: Node, source: str) -> ConcreteCase:
+    def renamed(name: Any) -> Any:
+        return source if name in skipped.outputs else name
+
+    others = (node for node in case.graph.nodes if node is not skipped)
+    nodes = [replace(node, inputs=tuple(map(renamed, node.inputs)), into=renamed(node.into)) for node in others]
+    return rewired(case, nodes, list(map(renamed, case.graph.outputs)))
 
 
 def _cropped(case: ConcreteCase, axes: list[tuple[str, int]], part: slice) -> ConcreteCase:

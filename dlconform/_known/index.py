@@ -36,6 +36,15 @@ class DefectIndex:
                 return f"{defect.id}, but is larger or more widespread than that entry allows"
         return ""
 
+    def foresees(self, backend: Discovery, where: Situation) -> bool:
+        """Whether the check is among those that an entry names as programs, by their traits."""
+        return any(
+            each.traits and "programs" in (each.suites or defect.condition.suites) and each.covers(where)
+            for defect in self._current(backend)
+            for each in (defect.condition, *defect.when)
+            if each.traits and defect.covers(where)
+        )
+
     def newly_covering(self, backend: Discovery, where: Situation) -> list[str]:
         """The entries under which this check may fail, except those already returned for its subject."""
         key = backend.name, where.case.subject, where.case.blueprint.graph.ops

@@ -11,6 +11,7 @@ from dlconform._cases.cases import Case, cases_of
 from dlconform._cases.variants import MODE_VARIANTS, VALUE_VARIANTS
 from dlconform._model.errors import unknown_name
 from dlconform._oracle.registry import SUBJECTS, Subject
+from dlconform._programs.program import TRAITS
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,12 @@ def require_variant(pattern: str, ops: Collection[str], suites: SuiteNames) -> N
 
 
 def require_trait(pattern: str, ops: Collection[str]) -> None:
+    if ">" in pattern:  # of a program in which the second operator takes a result of the first
+        for op in pattern.split(">", 1):
+            _require("operator", op, SUBJECTS)
+        return
     subjects = sorted(SUBJECTS.values(), key=lambda subject: subject.name.casefold() not in ops)
-    fixed = ["empty", "scalar", "training", "inference", *(f"rank:{rank}" for rank in range(9))]
+    fixed = ["empty", "scalar", "training", "inference", *TRAITS, *(f"rank:{rank}" for rank in range(9))]
     _require("trait", pattern, itertools.chain(fixed, (name for subject in subjects for name in _traits_of(subject))))
 
 

@@ -4,7 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from dlconform._model.graph import Array
+from dlconform._model.graph import Array, Shape
+
+SCALAR = "scalar"
+"""The name under which a bound graph takes `Call.scalar` among its leaves."""
+REFILL = 5.0
+"""What an input of `Call.overwritten` is filled with."""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A forward pass before the one that is judged. Its floats are all ones, and its results are dropped."""
+
+    sizes: tuple[tuple[int, int], ...] = ()
+    """Each size that the inputs' axes do not have in this call, with the one that they have instead."""
+    scalar: float | None = None
+    """Its own value of `Call.scalar`."""
+
+    def shape(self, usual: Shape) -> Shape:
+        return tuple(dict(self.sizes).get(size, size) for size in usual)
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,12 @@ class Call:
     """How often forward and backward run before the gradients are read."""
     moved: bool = False
     """MOVE: the inputs are made and marked on the other device, then moved here. Gradients are the sources'."""
+    before: tuple[Earlier, ...] = ()
+    """CALLS: the same function is first called in these other ways."""
+    scalar: float | None = None
+    """CALLS: a Python float that the function takes, for `Node.follows`."""
+    overwritten: tuple[str, ...] = ()
+    """CALLS: the inputs that are refilled between the passes. The backward pass must refuse, or be right."""
 
 
 @dataclass(frozen=True)

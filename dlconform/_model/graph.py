@@ -35,6 +35,8 @@ class Node:
 
     The output is then another name for that value, and every view of its memory sees the write.
     """
+    follows: dict[str, float] = field(default_factory=dict)
+    """The attributes that are computed from `Call.scalar`, each with what is added to it. `attrs` holds the sums."""
 
     @property
     def entry(self) -> str:
@@ -42,6 +44,10 @@ class Node:
         if self.into is None:
             return self.op
         return f"{self.op}:{'in-place' if self.inputs[:1] == (self.into,) else 'out'}"
+
+    def drops(self, training: bool) -> bool:
+        """Whether it zeroes a random part of its input."""
+        return training and self.op == "Dropout" and bool(self.attrs["ratio"])
 
     @property
     def operands(self) -> tuple[str, ...]:

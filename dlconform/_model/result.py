@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 SCHEMA = 1
-SUITES = ("gradients", "device_parity", "weight_sync", "naming", "resources")
+SUITES = ("gradients", "device_parity", "weight_sync", "naming", "resources", "programs")
 OUTCOMES = ("pass", "fail", "crash", "timeout", "unsupported", "void")
 FAILING = frozenset({"fail", "crash", "timeout"})
 CHECKED = FAILING | {"pass"}
@@ -91,6 +91,10 @@ class Result:
     """For a failure, the source of a program that reproduces it."""
     standalone: bool = False
     """Whether that program needs only the framework and NumPy."""
+    program: str = ""
+    """For a generated or stored program that fails, its shrunk form as JSON, which `--replay` takes."""
+    traits: list[str] = field(default_factory=list)
+    """For such a failure, the shrunk program's traits, by which a known defect can name it."""
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -101,6 +105,11 @@ class Result:
         stem = re.sub(r"[^a-z0-9]+", "-", self.subject.lower()).strip("-")[:40] or "case"
         digest = hashlib.sha256(f"{self.id} {self.hardware}".encode(errors="surrogatepass")).hexdigest()
         return f"repro/{stem}-{digest[:8]}.py"
+
+    @property
+    def program_path(self) -> str:
+        """Where `program` is written."""
+        return self.script_path.removesuffix(".py") + ".jsonl"
 
     @property
     def is_new_failure(self) -> bool:

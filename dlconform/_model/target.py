@@ -13,6 +13,7 @@ class Capability(enum.Enum):
     OPERATORS = "way to run a bare operator"
     LAYOUTS = "strided tensors"
     WRITES = "views that can be written to"
+    CALLS = "calls that vary, overwrite an input or draw a mask"
     ACCUMULATE = "gradient buffers that accumulate"
     OVERWRITE = "gradient buffers that are overwritten"
     INFERENCE = "inference mode"

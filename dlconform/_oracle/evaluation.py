@@ -22,6 +22,8 @@ from dlconform._oracle.storage import Storage
 
 Disturb = Callable[[Any, list[Any]], Any]
 """From a node's output and its inputs to the output that later nodes get."""
+Hold = Callable[[Any], Any]
+"""Stores each value that a node takes or gives in another type."""
 _LARGE = 500_000
 
 
@@ -40,7 +42,7 @@ def forward(graph: Graph, leaves: Mapping[str, Array], *, training: bool = True)
 
 
 def evaluate(
-    concrete: ConcreteCase, leaves: Tensors | None = None, disturb: Disturb | None = None
+    concrete: ConcreteCase, leaves: Tensors | None = None, disturb: Disturb | None = None, hold: Hold | None = None
 ) -> tuple[Tensors, Tensors]:
     """The outputs and the derivatives, keyed as in a Run, of one pass. `disturb` is applied between nodes."""
     graph, call = concrete.graph, concrete.call
@@ -50,7 +52,7 @@ def evaluate(
 
     def function(point: Any) -> Any:
         chosen = {name: point[position] for position, name in enumerate(call.wrt)}
-        values = _trace(graph, {**leaves, **chosen}, call.training, disturb, concrete.pins)
+        values = _trace(graph, {**leaves, **chosen}, call.training, disturb, concrete.pins, hold)
         outputs.update({name: np.asarray(autograd.tracer.getval(values[name])) for name in graph.outputs})
         return autograd.builtins.tuple([values[name] for name in seeded])
 
@@ -94,7 +96,12 @@ def _recomputed(function: Callable[..., Any]) -> Any:
 
 
 def _trace(
-    graph: Graph, leaves: Mapping[str, Any], training: bool, disturb: Disturb | None, pins: Tensors
+    graph: Graph,
+    leaves: Mapping[str, Any],
+    training: bool,
+    disturb: Disturb | None,
+    pins: Tensors,
+    hold: Hold | None = None,
 ) -> dict[str, Any]:
     values = dict(leaves)
     storage = Storage(graph, values) if graph.writes else None
@@ -102,17 +109,19 @@ def _trace(
         subject = SUBJECTS[node.op]
         attrs = {**node.attrs, "training": training} if subject.takes_training else node.attrs
         inputs = [None if name is None else values[name] for name in node.inputs]
+        inputs = list(map(hold, inputs)) if hold else inputs
         large = len(node.outputs) == 1 and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
         function = functools.partial(_recomputed(subject.function) if large else subject.function, **attrs)
         for name, value in zip(node.outputs, _results(node, function, *inputs), strict=True):
             rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
             values[name] = disturb(value, inputs) if rounds and disturb else value
+            values[name] = hold(values[name]) if hold else values[name]
             if name in pins:
                 values[name] = _pinned(values[name], pins[name])
         if storage:
             storage.follow(node, functools.partial(_results, node, function))
     if storage:
-        storage.require_defined([name for name in graph.outputs if name in values])
+        storage.require_defined([name for name in (*graph.outputs, *graph.inputs) if name in values])
     return values
 
 

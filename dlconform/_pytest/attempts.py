@@ -84,10 +84,15 @@ class Attempts:
                 others = [each for each in failure.batch if each != check.case.id]
                 attempt.notes["batch-only"] = f"passes alone, and fails in one graph with {', '.join(others)}"
             # The search runs several more graphs, which a known defect is worth only on a fast target.
-            elif not attempt.known or (attempt.outcome == "fail" and target.spec.cost is Cost.LOW):
+            elif check.case.subject.kind != "program" and (
+                not attempt.known or (attempt.outcome == "fail" and target.spec.cost is Cost.LOW)
+            ):
                 name_the_layer(target, failure)
         self._count_deaths(check, attempt)
         return attempt
+
+    def has_given_up(self, target: BackendTarget) -> bool:
+        return target in self._given_up
 
     def _retried(self, call: Invocation, first: Attempt, failure: Nonconformance) -> Attempt:
         """Try again in a fresh process. A failure that then passes still counts, unless an earlier one caused it."""
@@ -235,4 +240,7 @@ def _as_failure(error: AssertionError | Raised | Died | FellBack) -> Nonconforma
 
 
 def _signature(check: Check, failure: Nonconformance) -> tuple[str, str, str]:
-    return check.target.backend.name, check.case.subject.name, failure.mismatches[0].diagnosis
+    subject, diagnosis = check.case.subject, failure.mismatches[0].diagnosis
+    if subject.kind == "program":  # each would be another subject, and shrinking has run it many times already
+        return check.target.backend.name, subject.kind, ""
+    return check.target.backend.name, subject.name, diagnosis

@@ -17,6 +17,7 @@ from dlconform._model.paths import anonymous
 from dlconform._model.result import Result
 from dlconform._pytest.conclusion import conclude, unfinished
 from dlconform._pytest.coverage import Census, coverage_of
+from dlconform._pytest.searching import numbers_of
 from dlconform._pytest.selection import Selection
 
 _SECONDS_BETWEEN_LINES = 10.0
@@ -63,7 +64,10 @@ class ResultCollector:
         self._count(ids)
 
     def _count(self, ids: Sequence[str]) -> None:
+        options, plans = self._selection.options, self._selection.plans
         self._expected = sum(nodeid.startswith("suites/") for nodeid in ids)
+        if options.search:  # its items stand for many checks each, and the clock may end it at any number
+            self._expected = 0 if options.minutes else len(plans) * sum(map(len, numbers_of(options)))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -93,6 +97,8 @@ class ResultCollector:
         return category, "", "XFAIL" if category == "xfailed" else category.upper()
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if hasattr(report, "provisional"):  # it stands until the check's own result comes
+            self._keep(Result(**json.loads(report.__dict__.pop("provisional"))))
         if not hasattr(report, "dlconform"):
             if report.failed and report.when != "???" and report.nodeid.startswith("suites/"):  # "???": a worker died
                 self._faults.append(f"{report.nodeid}: {getattr(report, 'fault', report.longrepr)}")
@@ -101,30 +107,35 @@ class ResultCollector:
         if report.failed and not result.is_new_failure:  # a strict xfail mark on a check that passes
             self._errors.append(f"{result.id}: {report.longreprtext}")
         report.dlconform = None  # pytest keeps every report to the end
-        self._results[result.id] = result
-        if self._journal is None:
-            head = unfinished(self._selection, self._defects, self._started)
-            self._journal = reports.Journal(head, self._selection.options.report_dir)
-            self._config.add_cleanup(self._journal.close)
-        self._journal.add(result)
+        self._keep(result)
         self._by_duty[report.__dict__.pop("duty")].append(result)
         self._covered.update(report.__dict__.pop("covered_by"))
         self._new += result.is_new_failure
         if self._terminal and self._config.get_verbosity() <= 0 and time.time() >= self._next_line:
             self._next_line = time.time() + _SECONDS_BETWEEN_LINES
             minutes, seconds = divmod(int(time.time() - self._started), 60)
+            limit = self._selection.options.minutes
+            total = f"programs in {limit:g} min" if limit else f"of {self._expected:,} checks"
             with contextlib.suppress(OSError):  # the checks are worth finishing when nobody reads this any more
                 self._terminal.write_line(
-                    f"{minutes:2}:{seconds:02}  {len(self._results):,} of {self._expected:,} checks, "
+                    f"{minutes:2}:{seconds:02}  {len(self._results):,} {total}, "
                     f"{self._new:,} failed; now {result.subject} on {result.target}{self._time_left()}"
                 )
                 self._terminal.flush()
+
+    def _keep(self, result: Result) -> None:
+        self._results[result.id] = result
+        if self._journal is None:
+            head = unfinished(self._selection, self._defects, self._started)
+            self._journal = reports.Journal(head, self._selection.options.report_dir)
+            self._config.add_cleanup(self._journal.close)
+        self._journal.add(result)
 
     def _time_left(self) -> str:
         """Only where the targets share a backend and a cost. Otherwise the checks so far say little of the rest."""
         kinds = {(plan.target.backend.name, plan.target.spec.cost) for plan in self._selection.plans}
         done, spent = len(self._results), time.time() - self._started
-        if len(kinds) > 1 or done < _FEWEST_TO_ESTIMATE:
+        if len(kinds) > 1 or done < _FEWEST_TO_ESTIMATE or not self._expected:
             return ""
         return f"; about {math.ceil(spent * (self._expected - done) / done / 60)} min left"
 
@@ -136,6 +147,7 @@ class ResultCollector:
         if missing > 0 or (self._stopped_by and not self._expected):
             cause = self._stopped_by or "the run stopped early"
             partial = f"{cause}: {missing:,} of {self._expected:,} checks have no result"
+            partial = f"{cause} after {len(self._results):,} programs" if self._selection.options.minutes else partial
         options, results = self._selection.options, list(self._results.values())
         whole = not (options.narrowed or options.resumed)
         covered = [defect for defect in self._defects if whole and defect.id in self._covered]

@@ -23,6 +23,7 @@ from dlconform._model.paths import typed_path
 from dlconform._model.result import SUITES
 from dlconform._onnx import add_models
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._programs.storing import read_programs
 from dlconform._pytest.own_operators import add_operators
 from dlconform._pytest.profiles import PROFILES
 
@@ -63,6 +64,16 @@ class Options:
     resumed: bool = False
     """Whether an earlier run decides which checks run, as under --lf."""
 
+    minutes: float | None = None
+    programs: int | None = None
+    """With `minutes`, the limits of a search."""
+    replayed: tuple[Path, ...] = ()
+
+    @property
+    def search(self) -> bool:
+        """Whether programs are generated in place of the profile's checks. --case and --replay name theirs."""
+        return bool(self.minutes or self.programs) and not (self.cases or self.replayed)
+
     @property
     def filters(self) -> dict[str, list[str]]:
         chosen = {"backend": self.backends, "target": self.targets, "dtype": self.dtypes}
@@ -73,12 +84,15 @@ class Options:
         chosen["dim"] = tuple(f"{name}={size}" for name, size in self.dims.items())
         chosen["preload"] = tuple(f"{name}={module}" for name, modules in self.preloads.items() for module in modules)
         chosen["compiler"] = self.compilers
+        chosen["replay"] = tuple(path.name for path in self.replayed)
+        chosen |= {name: (f"{limit:g}",) for name in ("minutes", "programs") if (limit := getattr(self, name))}
         chosen |= {"suite": self.suites, "case": self.cases, **self.narrowed}
         return {option: list(values) for option, values in chosen.items() if values}
 
     def to_rebuild(self, subject: str) -> list[str]:
         """The options without which another run would not know this subject."""
         words = [f"--operators={path}" for path in self.operator_files]
+        words += [f"--replay={path}" for path in self.replayed]
         if subject in self.models:
             words += [f"--model={path}" for path in self.models.values()]
             words += [f"--dim={name}={size}" for name, size in self.dims.items()]
@@ -119,6 +133,9 @@ def add_options(add: Callable[..., object]) -> None:
         type=_seconds,
         default=Options.timeout,
     )
+    repeatable("replay", "FILE", "only the stored programs of this file, as a report holds them; repeatable")
+    option("minutes", "N", "search: generate programs for this long, shared among the targets", type=_minutes)
+    option("programs", "N", "search: generate this many programs for each target", type=_count)
     add(
         "--no-retry",
         dest="dlconform_no-retry",
@@ -146,12 +163,16 @@ def read_options(config: pytest.Config) -> Options:
         add_operators(path)
     dims = dict(given("dim"))
     models = add_models(files("model"), dims)
+    for path in files("replay"):
+        read_programs(path)
+    if (given("minutes") or given("programs")) and not given("case"):
+        _check_search(names("op", "operator", SUBJECTS), models, names("suite", "suite", SUITES))
     return Options(
         backends=names("backend", "backend", registered()),
         targets=_words("target", given("target")),
         ops=(*models, *names("op", "operator", SUBJECTS)),
         dtypes=names("dtype", "dtype", DTYPES),
-        suites=names("suite", "suite", SUITES),
+        suites=("programs",) if given("replay") else names("suite", "suite", SUITES),
         cases=tuple(text.strip() for text in given("case")),
         profile=Options.profile if given("profile") is None else match_name("profile", given("profile"), PROFILES),
         thorough=given("profile") is None,
@@ -170,7 +191,17 @@ def read_options(config: pytest.Config) -> Options:
         retry=not given("no-retry"),
         narrowed=_pytest_filters(config),
         resumed=any(config.getoption(name, False) for name in ("lf", "stepwise", "stepwise_skip")),
+        minutes=given("minutes"),
+        programs=given("programs"),
+        replayed=files("replay"),
     )
+
+
+def _check_search(ops: Iterable[str], models: Iterable[str], suites: Iterable[str]) -> None:
+    if networks := [*models, *(op for op in ops if SUBJECTS[op].kind == "model")]:
+        raise UsageError(f"a search builds programs from operators and chains, and {networks[0]} is a model")
+    if others := [suite for suite in suites if suite != "programs"]:
+        raise UsageError(f"a search runs the suite programs alone, not {others[0]}")
 
 
 def _pytest_filters(config: pytest.Config) -> dict[str, tuple[str, ...]]:
@@ -247,6 +278,8 @@ def _typed(expected: str, parse: Callable[[str], _Value], valid: Callable[[_Valu
 
 _seed = _typed("a whole number from 0 up", int, lambda seed: seed >= 0)
 _seconds = _typed("a number of seconds above 0", float, lambda seconds: 0 < seconds < 1e7)
+_minutes = _typed("a number of minutes above 0", float, lambda minutes: 0 < minutes < 1e6)
+_count = _typed("a whole number from 1 up", int, lambda count: 0 < count < 10**12)
 _shard = _typed(
     "I/N with I from 1 to N, such as 2/3",
     lambda text: tuple(map(int, text.split("/"))),

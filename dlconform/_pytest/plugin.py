@@ -18,12 +18,14 @@ import dlconform.suites as suites
 from dlconform._backends import wire
 from dlconform._backends.discovery import Discovery, discover
 from dlconform._backends.machine import workers_that_fit
+from dlconform._known.index import DefectIndex
 from dlconform._model.errors import UsageError
 from dlconform._model.result import SUITES
 from dlconform._pytest.collector import ResultCollector
 from dlconform._pytest.known_files import read_known
 from dlconform._pytest.options import Options, add_options, read_options
 from dlconform._pytest.running import CheckPlugin
+from dlconform._pytest.searching import SearchPlugin
 from dlconform._pytest.selection import Selection, backends_to_discover
 
 _SELECTION = pytest.StashKey[Selection]()
@@ -54,6 +56,8 @@ def pytest_configure(config: pytest.Config) -> None:
     except UsageError as error:
         raise pytest.UsageError(reports.printable(str(error))) from None
     config.pluginmanager.register(checks := CheckPlugin(selection, defects))
+    if options.search:
+        config.pluginmanager.register(SearchPlugin(checks, selection, DefectIndex(defects)))
     if worker is None:
         config.pluginmanager.register(ResultCollector(config, selection, defects, checks.census, started))
         _stop_gracefully(config)

@@ -66,6 +66,15 @@ class Scope:
     value_tier: int = _row(0, standard={BATCHED | PRIMARY: 3, SLOW: 0, BATCHED: 3}, full={SLOW | REPEAT: 0, BATCHED: 3})
     """The same for variants that change only values, which cost a compiling target no compilation."""
 
+    programs: int = _row(
+        0,
+        standard={PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, BATCHED: 6},
+        full={REDUCED: 0, REPLICATED: 0, ANY: 24},
+    )
+    """How many of the fixed programs. With any, it also gets the shrunk ones of its known defects."""
+    searched: bool = _row(False, **{name: {PRIMARY: True, BATCHED: True, OWN_COMPILER: True} for name in PROFILES})
+    """Whether `dlconform search` takes it without being named."""
+
     # Models.
     models: tuple[str, ...] = _row(
         (),

@@ -11,6 +11,9 @@ from dlconform._known.fitting import facts_of
 from dlconform._model.remote import Raised
 from dlconform._model.result import Result
 from dlconform._oracle.registry import Subject
+from dlconform._programs.naming import listing
+from dlconform._programs.program import Program, structure_of
+from dlconform._programs.storing import to_json
 from dlconform._pytest.assertions import Nonconformance
 from dlconform._pytest.attempts import Attempt
 from dlconform._pytest.checks import Check
@@ -43,6 +46,10 @@ def result_of(check: Check, attempt: Attempt, scripts: ScriptWriter, transcript:
         result.mismatches += [facts_of(each) | {"known": name} for each, name in attempt.explained]
         if not (attempt.known or attempt.explained):  # otherwise they were judged, and are listed above
             result.mismatches += [facts_of(each) | {"behind": True} for each in failure.rest()]
+        if isinstance(case, Program):
+            result.program = to_json(case.name, case.case, target.name)
+            result.traits = sorted(structure_of(case.case) - {"no-gradients"})
+            result.message += f"\nThe program: {listing(case.case)}"
         options = check.plan.selection.options
         words = _rerun(check, options, () if "flaky" in attempt.notes else failure.batch or [check.case.id])
         result.rerun, result.standalone = shlex.join(words), bool(result.script)
@@ -70,6 +77,8 @@ def _add_failure(result: Result, failure: Nonconformance, known: Sequence[KnownD
 def _rerun(check: Check, options: Options, cases: Sequence[str]) -> list[str]:
     """Runs the check on these cases. With none it runs the whole target, which a flaky failure needs."""
     backend, subject = check.target.backend.name, check.case.subject.name
+    if isinstance(check.case, Program):  # no run repeats what a search did before it
+        cases = cases or [check.case.id]
     words = ["dlconform", "run", "--target", check.target.name]
     words += ["--profile", options.profile] if cases or not check.plan.is_widened else []
     words += [word for module in check.target.backend.modules for word in ("--preload", f"{backend}={module}")]

@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -19,11 +20,13 @@ from dlconform._model.concrete import ConcreteCase
 from dlconform._model.mismatch import Mismatch
 from dlconform._model.paths import anonymous
 from dlconform._model.result import CHECKED, XFAIL, Result
+from dlconform._programs.program import Program
 from dlconform._pytest.assertions import Nonconformance
 from dlconform._pytest.attempts import Attempt, Attempts
 from dlconform._pytest.checks import Check, checks_of, each_arguments
 from dlconform._pytest.coverage import Census
 from dlconform._pytest.profiles import Scope
+from dlconform._pytest.programs import simplest
 from dlconform._pytest.recording import result_of
 from dlconform._pytest.selection import Selection
 from dlconform._repro.writer import ScriptWriter
@@ -40,7 +43,7 @@ class CheckFailed(AssertionError, pytest.fail.Exception):  # type: ignore[name-d
 
 
 def check_of(item: pytest.Item) -> Check | None:
-    found: Check | None = item.callspec.params.get("check") if hasattr(item, "callspec") else None
+    found = item.callspec.params.get("check") if hasattr(item, "callspec") else getattr(item, "check", None)
     return found if isinstance(found, Check) else None
 
 
@@ -48,15 +51,15 @@ class CheckPlugin:
     def __init__(self, selection: Selection, defects: Sequence[KnownDefect]) -> None:
         self.census = Census()
         self._selection, self._defects = selection, DefectIndex(defects)
-        self._attempts = Attempts(self._defects, selection.options.retry)
+        self.attempts = Attempts(self._defects, selection.options.retry)
 
     @pytest.fixture
     def target(self, check: Check) -> Iterator[LiveTarget]:
         """The target that the check runs on."""
-        target = LiveTarget(self._runner, check.target)
+        target = LiveTarget(self.runner, check.target)
         yield target
         target.close()
-        self._runner.pool.between_checks()
+        self.runner.pool.between_checks()
 
     @pytest.fixture
     def case(self, check: Check) -> Case:
@@ -131,13 +134,13 @@ class CheckPlugin:
         planned = (
             (target, check.case) for check in checks for target in (check.target, check.target.baseline) if target
         )
-        self._runner = CaseRunner(options.seed, options.timeout, planned)
-        self._scripts = ScriptWriter(self._runner)
-        session.config.add_cleanup(self._runner.pool.close)
+        self.runner = CaseRunner(options.seed, options.timeout, planned)
+        self.scripts = ScriptWriter(self.runner)
+        session.config.add_cleanup(self.runner.pool.close)
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if (check := check_of(item)) and (reason := check.lacks):
-            _conclude(item, result_of(check, Attempt("unsupported", reason), self._scripts))
+            _conclude(item, result_of(check, Attempt("unsupported", reason), self.scripts))
 
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         __tracebackhide__ = True
@@ -145,10 +148,16 @@ class CheckPlugin:
             return None
         fixtures: dict[str, Any] = pyfuncitem.funcargs
         arguments = {name: fixtures[name] for name in _parameters(pyfuncitem.obj)}
-        target = fixtures["target"]
-        attempt = self._attempts.run(check, target, functools.partial(pyfuncitem.obj, **arguments))
-        _conclude(pyfuncitem, result_of(check, attempt, self._scripts, target.transcript), attempt.failure)
+        if isinstance(check.case, Program):  # known defects are matched with the part of it that fails
+            check = replace(check, case=simplest(self.runner, check.target, check.case))
+            arguments["case"] = check.case
+        self.run_check(pyfuncitem, check, fixtures["target"], functools.partial(pyfuncitem.obj, **arguments))
         return True
+
+    def run_check(self, item: pytest.Item, check: Check, target: LiveTarget, function: Callable[..., object]) -> None:
+        __tracebackhide__ = True
+        attempt = self.attempts.run(check, target, function)
+        _conclude(item, result_of(check, attempt, self.scripts, target.transcript), attempt.failure)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -161,7 +170,7 @@ class CheckPlugin:
         if result := item.stash.get(_RESULT, None):
             del item.stash[_RESULT]
         elif call.excinfo and call.when != "teardown":
-            result = _ended_by_pytest(check, call.excinfo, self._scripts)
+            result = _ended_by_pytest(check, call.excinfo, self.scripts)
             result = result and _anonymous(result)
         if isinstance(report.longrepr, tuple):  # a skip: its file, its line and its reason
             report.longrepr = item.nodeid.partition("::")[0], report.longrepr[1], _shown(report.longrepr[2])
@@ -174,7 +183,8 @@ class CheckPlugin:
                 result.known, result.notes["xfail"] = XFAIL, report.wasxfail or "no reason given"
             report.dlconform = json.dumps(result.as_dict())  # xdist cannot send a large negative integer itself
             report.duty = "waived" if by_mark else "due" if check.should_run else ""
-            checked = result.outcome in CHECKED
+            # A program that passes may have an entry's operators, and still not meet its fault.
+            checked = result.outcome in CHECKED and not isinstance(check.case, Program)
             report.covered_by = self._defects.newly_covering(check.target.backend, check.situation()) if checked else []
         return report
 

@@ -154,6 +154,7 @@ class Selection:
         if options.targets:
             return [plan for plan in plans if any(plan in named(pattern) for pattern in options.targets)]
         chosen = [plan for plan in plans if plan.scope.selected and not plan.target.spec.on_request]
+        chosen = [plan for plan in chosen if plan.scope.searched or not options.search]
         for pattern in options.required:
             chosen += [] if set(named(pattern)) & set(chosen) else named(pattern)[:1]
         return chosen

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,26 +11,21 @@ from dlconform._backends.live import Step, concrete_of, steps_up_to
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
-from dlconform._compare.comparison import judge_repeated
-from dlconform._compare.oracle import OracleReference
 from dlconform._compare.parts import forward_only, without_weights
-from dlconform._compare.shrinking import PASSES, Pass, formula_values, shrink
+from dlconform._compare.shrinking import PASSES, Pass, formula_values
 from dlconform._model.concrete import ConcreteCase
-from dlconform._model.interface import Unsupported
 from dlconform._model.mismatch import Key, Mismatch, mismatch_of
 from dlconform._model.remote import FRAMEWORK_ERRORS, Died, Raised
 from dlconform._model.target import Cost
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._repro import script
+from dlconform._repro.shrinker import Shown, gist, shrunk
 
 # By a target's cost: how many probes one failure gets, and how many failures are shrunk.
 _PROBES = {Cost.LOW: 80, Cost.MEDIUM: 30, Cost.HIGH: 6}
 _MOST_SHRUNK = {Cost.LOW: 40, Cost.MEDIUM: 20, Cost.HIGH: 4}
 _BEYOND_ONE_CALL = ("not-repeatable", "fell-back", "timeout")
-_SIZE_DRIFT = 16
 _LONGEST_LISTS = 200
-_Shown = tuple[ConcreteCase, Mismatch]
-"""A case, and how it shows the fault."""
 
 
 class Written(NamedTuple):
@@ -77,8 +71,9 @@ class ScriptWriter:
         if original and (mismatch.key or mismatch.error) and mismatch.diagnosis not in _BEYOND_ONE_CALL:
             # A script is tried before it is given out, which costs a compilation, or a process if it crashes.
             cheap = target.spec.cost is not Cost.HIGH and mismatch.diagnosis != "crash"
-            worth_trying = target.backend.prints and (self._is_first(target, failure) or cheap)
-            case, mismatch = self._simplified(target, original, failure, cheap)
+            is_program = failure.case.subject.kind == "program"  # which is shrunk before it is judged
+            worth_trying = target.backend.prints and (is_program or self._is_first(target, failure) or cheap)
+            case, mismatch = (original, mismatch) if is_program else self._simplified(target, original, failure, cheap)
             if worth_trying and (source := self._standalone(failure.title, target, case, mismatch)):
                 return Written(source, standalone=True)
             if case is not original:
@@ -87,7 +82,7 @@ class ScriptWriter:
         replayed = script.replaying(comments, target, calls, fault, failure.python)
         return Written(replayed) if replayed else rerun
 
-    def _simplified(self, target: BackendTarget, case: ConcreteCase, failure: Failure, cheap: bool) -> _Shown:
+    def _simplified(self, target: BackendTarget, case: ConcreteCase, failure: Failure, cheap: bool) -> Shown:
         """A fault's first failure is shrunk. A later one at most gets values that need no long list."""
         if self._is_first(target.backend.name, failure) and failure.mismatch.diagnosis != "crash":
             self._shrunk[target] += 1
@@ -100,41 +95,17 @@ class ScriptWriter:
 
     def _is_first(self, scope: object, failure: Failure) -> bool:
         """Whether nothing failed alike before in `scope`, in this subject or in one of its operators."""
-        case, error = failure.case, _gist(failure.mismatch)
+        case, error = failure.case, gist(failure.mismatch)
         first = all((scope, name, error) not in self._seen for name in (case.subject.name, *case.blueprint.graph.ops))
         self._seen.add((scope, case.subject.name, error))
         return first
 
-    def _shrink(self, target: BackendTarget, start: ConcreteCase, failure: Failure, passes: Sequence[Pass]) -> _Shown:
-        kept = start, failure.mismatch
-
-        def fails(candidate: ConcreteCase) -> bool:
-            nonlocal kept
-            same_graph = len(candidate.graph.nodes) == len(kept[0].graph.nodes)
-            alike = (each for each in self._mismatches(target, candidate) if _is_alike(kept[1], each, same_graph))
-            if found := next(alike, None):
-                kept = candidate, found
-            return found is not None
-
+    def _shrink(self, target: BackendTarget, start: ConcreteCase, failure: Failure, passes: Sequence[Pass]) -> Shown:
         # A weight's domain only sets the scale of its first values.
         domains = {
             name: spec.domain for name, spec in failure.case.blueprint.leaves.items() if name not in start.params
         }
-        with contextlib.suppress(Died):  # each further death would cost a process, or a time-out
-            shrink(start, fails, domains, _PROBES[target.spec.cost], passes)
-        return kept
-
-    def _mismatches(self, target: BackendTarget, concrete: ConcreteCase) -> list[Mismatch]:
-        try:
-            runs = self._runner.pool.execute(target, concrete)
-        except Died:
-            raise
-        except FRAMEWORK_ERRORS as error:
-            return [] if isinstance(error, Unsupported) else [mismatch_of(error)]
-        reference = OracleReference(concrete, target.spec.arithmetic)
-        return self._runner.judge_network(
-            target, concrete, lambda followed: judge_repeated(followed or reference, runs)
-        ).mismatches
+        return shrunk(self._runner, target, (start, failure.mismatch), domains, _PROBES[target.spec.cost], passes)
 
     def _standalone(self, title: str, target: BackendTarget, concrete: ConcreteCase, mismatch: Mismatch) -> str:
         """Empty unless the script, when run, shows this very fault."""
@@ -155,7 +126,7 @@ class ScriptWriter:
         try:
             failed, value = self._runner.pool.request(target, "try_script", "\n".join(body), "\n".join(cleanup))
         except (Raised, Died) as error:
-            return _gist(mismatch_of(error)) == _gist(mismatch)
+            return gist(mismatch_of(error)) == gist(mismatch)
         if mismatch.error or not failed or not mismatch.deviation:
             return bool(failed and not mismatch.error)
         # Another wrong value would be a fault of the script.
@@ -168,21 +139,3 @@ def listing_of(runner: CaseRunner, target: BackendTarget, case: ConcreteCase, ke
     several = tuple(op for op in case.graph.ops if SUBJECTS[op].outputs != 1)
     arguments = case.graph, case.call, case.method, target.spec, tuple(key), missing, several
     return runner.pool.request(target, "listing", *arguments)
-
-
-def _gist(mismatch: Mismatch) -> str:
-    """How the framework gave up, without the sizes. Empty for a wrong result."""
-    if isinstance(mismatch.error, Raised):
-        return re.sub(r"[\d\s,]+", "", str(mismatch.error).partition("\n")[0])[:80]
-    return mismatch.diagnosis if mismatch.error else ""
-
-
-def _is_alike(old: Mismatch, new: Mismatch, same_graph: bool) -> bool:
-    """Whether `new` is the fault `old`, and not another that shrinking ran into. Fewer layers change its looks."""
-    if old.error or new.error or not (old.key and new.key):
-        return _gist(old) == _gist(new) != ""
-    if not same_graph:
-        return old.key.field == new.key.field and (new.diagnosis != "precision" or old.diagnosis == "precision")
-    (error, relative), (new_error, new_relative) = old.size, new.size
-    as_large = relative / _SIZE_DRIFT <= new_relative <= relative * _SIZE_DRIFT and new_error >= min(error, 4) * 0.9
-    return (old.key, old.diagnosis) == (new.key, new.diagnosis) and as_large

@@ -33,7 +33,6 @@ def shrink(x: Any, *, bias: float, lambd: float) -> Any:
 
 
 def dropout(x: Any, *, ratio: float, training: bool) -> Any:
-    require(not training or ratio == 0, "a random mask has no reference")
     return F.dropout(x, ratio, training)
 
 

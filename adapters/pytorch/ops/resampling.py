@@ -31,7 +31,7 @@ def grid_sample(x: Any, grid: Any, *, align_corners: int, mode: str, padding_mod
     return F.grid_sample(x, grid, name, padding_mode, bool(align_corners))
 
 
-def pad(x: Any, *, shapes: Any, pads: Any, axes: Any, mode: str) -> Any:
+def pad(x: Any, *, shapes: Any, pads: Any, axes: Any, mode: str, value: float | None) -> Any:
     """PyTorch's fill value is a Python number, so it cannot be an input."""
     shape = shapes[0]
     margins = pad_margins(len(shape), pads, axes)
@@ -45,7 +45,8 @@ def pad(x: Any, *, shapes: Any, pads: Any, axes: Any, mode: str) -> Any:
         )
         margins = margins[2:]
     name = {"edge": "replicate", "wrap": "circular"}.get(mode, mode)
-    return F.pad(x, [width for margin in margins[::-1] for width in margin], name)
+    widths = [width for margin in margins[::-1] for width in margin]
+    return F.pad(x, widths, name) if value is None else F.pad(x, widths, name, value)
 
 
 OPS: Table = {"Resize": resize, "GridSample": grid_sample, "Pad": pad}

@@ -1,0 +1,182 @@
+"""A program under construction. The oracle follows each step, and refuses one that could not be judged."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from dlconform._cases.builder import Builder, make_node
+from dlconform._compare.oracle import ORACLE_NOISE, OracleReference
+from dlconform._compare.parts import refitted
+from dlconform._model.call import Call
+from dlconform._model.concrete import ConcreteCase, Tensors
+from dlconform._model.dtypes import is_float, round_to, widen
+from dlconform._model.graph import Array, Graph, Node, Shape
+from dlconform._model.inputs import Input
+from dlconform._model.mismatch import Key
+from dlconform._oracle.evaluation import forward
+from dlconform._oracle.registry import SUBJECTS, Subject
+from dlconform._oracle.storage import bases, showing_writes
+from dlconform._programs.program import specs_of
+
+MOST_NODES = 12
+_MOST_AXES = 5
+_LARGEST = 1e3
+"""Sums and products of such values stay far from overflow, and do not drown the other elements' errors."""
+_ANY_NUMBER = np.array([0.0, -_LARGEST, _LARGEST])
+
+
+class Rejected(Exception):
+    """The step would make the program invalid, or too dull to show a fault."""
+
+
+class Draft(Builder):
+    """A Builder whose values are known as it goes. `add` raises Rejected, and `attempt` undoes what led to that."""
+
+    def __init__(self, rng: Generator, dtype: str, entries: Collection[str], training: bool, gradients: bool) -> None:
+        """`entries` holds the keys of the backend's operator table that the program may use."""
+        super().__init__()
+        self.rng, self.dtype, self.entries, self.training = rng, dtype, entries, training
+        self.gradients = gradients
+        self.values: Tensors = {}
+        """What each leaf and each result holds by now."""
+        self.most_elements = 2048
+        self._drawn: Tensors = {}
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        return self._nodes
+
+    @property
+    def leaves(self) -> Mapping[str, Input]:
+        return self._leaves
+
+    @property
+    def subjects(self) -> Mapping[str, Subject]:
+        """The catalog."""
+        return SUBJECTS
+
+    def shape(self, name: str) -> Shape:
+        return self.values[name].shape
+
+    def base(self, name: str) -> str:
+        """The value that owns this one's memory."""
+        return bases(Graph(tuple(self._nodes), (), ())).get(name, name)
+
+    def require(self, condition: object) -> None:
+        if not condition:
+            raise Rejected
+
+    def attempt(self, step: Callable[["Draft"], object]) -> bool:
+        """Take the step, or leave the draft as it was."""
+        before = list(self._nodes), dict(self._leaves), dict(self.values)
+        try:
+            step(self)
+        except Rejected:
+            self._nodes, self._leaves, self.values = before
+            return False
+        return True
+
+    def leaf(self, spec: Input) -> str:
+        """A new input, with values from its domain."""
+        self.require(0 < np.prod(spec.shape) <= self.most_elements)
+        name = f"x{len(self._leaves)}"
+        self._leaves[name], self._drawn[name] = spec, round_to(spec.domain.draw(self.rng, spec.shape), self.dtype)
+        self.values[name] = widen(self._drawn[name])
+        return name
+
+    def add(self, op: str, /, *inputs: str | None, name: str = "", into: str | None = None, **attrs: Any) -> Any:
+        node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into)
+        self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
+        self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
+        self.values = self._values_after(node)
+        self.require(all(self._is_telling(self.values[each]) for each in node.outputs))
+        self._nodes.append(node)
+        return node.outputs[0] if len(node.outputs) == 1 else node.outputs
+
+    def follow(self, node: Node, attribute: str, offset: float) -> None:
+        """Have the function compute this attribute from `Call.scalar`."""
+        self._nodes = [
+            replace(each, follows=each.follows | {attribute: offset}) if each.name == node.name else each
+            for each in self._nodes
+        ]
+
+    def program(self, outputs: Sequence[str], **options: Any) -> ConcreteCase:
+        """The finished case. `options` holds fields of its Call."""
+        used = {name for node in self._nodes for name in node.operands}
+        leaves = {name: self._drawn[name] for name in self._leaves if name in used}
+        wrt = [name for name in leaves if self.gradients and self._leaves[name].differentiable]
+        wrt = [name for name in wrt if self.rng.random() < 0.85] or wrt[:1]
+        graph = showing_writes(Graph(tuple(self._nodes), tuple(leaves), tuple(outputs), dtype=self.dtype))
+        unseeded = dict.fromkeys(graph.outputs if wrt else (), np.zeros(0))
+        call = Call(leaves, unseeded, tuple(wrt), training=self.training, **options)
+        try:
+            case = refitted(ConcreteCase(graph, {}, call), graph, leaves)
+            is_sound = bool(case.call.cotangents) == self.gradients and _can_be_judged(OracleReference(case))
+        except Exception:  # as in `_values_after`
+            raise Rejected from None
+        self.require(is_sound)
+        return case
+
+    def _admits(self, node: Node, position: int, name: str) -> bool:
+        """Whether the value lies in a domain that the operator's samples give to this input."""
+        values, own = self.values[name], self._leaves.get(name)
+        # The framework's own mask decides what follows a dropout.
+        probes = (values, _ANY_NUMBER) if self._is_random else (values,)
+        for spec in specs_of(node, position):
+            allows = spec.domain.allows
+            if own and (own.domain.name, own.differentiable) == (spec.domain.name, spec.differentiable):
+                return self._is_unwritten(name) or bool(allows and allows(values).all())
+            if allows and spec.differentiable and is_float(values) and all(allows(each).all() for each in probes):
+                return True
+        return False
+
+    def _is_unwritten(self, leaf: str) -> bool:
+        return not any(node.into and self.base(node.into) == leaf for node in self._nodes)
+
+    @property
+    def _is_random(self) -> bool:
+        return any(node.drops(self.training) for node in self._nodes)
+
+    def _values_after(self, node: Node) -> Tensors:
+        if node.into or any(each.into for each in self._nodes):  # what a write changes depends on all the views so far
+            leaves = {name: self._drawn[name] for name in self._leaves}
+            graph = showing_writes(Graph((*self._nodes, node), tuple(leaves), node.outputs, dtype=self.dtype))
+        else:
+            leaves = {name: self.values[name] for name in node.operands}
+            graph = Graph((node,), tuple(leaves), node.outputs, dtype=self.dtype)
+        try:
+            values = self.values | forward(graph, leaves, training=self.training)
+        except Exception:  # a reference has no checks of its own, so a shape that does not fit may raise anything
+            raise Rejected from None
+        if node.drops(self.training):
+            kept = values[node.outputs[0]]
+            self.require(kept.all() and not graph.writes)  # its mask is read from its zeros
+            values[node.outputs[0]] = kept * (self.rng.random(kept.shape) < 0.5) * 2
+        return values
+
+    def _is_telling(self, values: Array) -> bool:
+        """A constant tensor would hide the faults before it and after it."""
+        if not (0 < values.size <= self.most_elements and values.ndim <= _MOST_AXES):
+            return False
+        if not is_float(values):
+            return not self._is_random
+        peak = np.abs(values).max()
+        return bool(1 / _LARGEST < peak < _LARGEST and (values.size < 3 or np.ptp(values) > peak / _LARGEST))
+
+
+def _can_be_judged(reference: OracleReference) -> bool:
+    """Whether each tensor is finite, and so little moved by rounding that a fault would show."""
+    keys = [*reference.keys("outputs"), *reference.keys("gradients")]
+    return all(_is_stable(reference, key) for key in keys)
+
+
+def _is_stable(reference: OracleReference, key: Key) -> bool:
+    tolerance, spread = reference.narrowest(key), reference.spread(key, 1)
+    if not np.isfinite(tolerance.value).all():
+        return False
+    if not tolerance.budget.any():  # integers, and results that are only moved, are compared exactly
+        return not spread.any() or all(SUBJECTS[op].exact for op in reference.concrete.graph.ops)
+    return not tolerance.widened(2 * spread).is_void(ORACLE_NOISE)

@@ -1,0 +1,215 @@
+"""The generator's programs, how they are stored and shrunk, and how a search steers and deals them."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+
+import autograd.numpy as anp
+import numpy as np
+import pytest
+
+from dlconform import fixtures
+from dlconform._compare.comparison import judge
+from dlconform._compare.masks import with_masks
+from dlconform._compare.oracle import OracleReference
+from dlconform._compare.shrinking import PROGRAM_PASSES, SIZE_PASSES, shrink
+from dlconform._model.call import Call, Run
+from dlconform._model.concrete import ConcreteCase
+from dlconform._model.errors import UsageError
+from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import SUBJECTS
+from dlconform._programs.naming import tidied
+from dlconform._programs.program import TRAITS, program_of, structure_of
+from dlconform._programs.steering import Steering
+from dlconform._programs.storing import read_programs, to_json
+from dlconform._pytest.options import Options
+from dlconform._pytest.searching import numbers_of
+from dlconform.catalog import Builder, Draft, Rejected, between, operator, real, sample
+from dlconform.fixtures.programs.generator import Recipe, generate, usual_dtype
+
+fixtures.load()
+CAN = ("gradients", "inference", "layouts", "writes", "calls")
+
+
+def entries():
+    return {*SUBJECTS, *(f"{name}:in-place" for name in SUBJECTS), "Identity:out"}
+
+
+def generated(number, seed=0, start=""):
+    return generate(Recipe(seed, number, usual_dtype(number), start=start), entries(), CAN)
+
+
+def draft(gradients=True):
+    return Draft(np.random.default_rng(0), "float32", entries(), True, gradients)
+
+
+@pytest.fixture(scope="module")
+def programs():
+    return [generated(number) for number in range(240)]
+
+
+def test_programs_are_finite_and_have_2_to_12_operators(programs):
+    assert {len(case.graph.nodes) for case in programs} == set(range(2, 13))
+    assert all(np.isfinite(x).all() for case in programs for tensors in evaluate(case) for x in tensors.values())
+
+
+def test_every_kind_of_effect_and_much_of_the_catalog_turn_up(programs):
+    assert set(TRAITS) <= {trait for case in programs for trait in structure_of(case)}
+    assert any(case.call.layouts for case in programs)
+    operators = sum(subject.kind == "operator" for subject in SUBJECTS.values())
+    assert len({op for case in programs for op in case.graph.ops}) > 0.4 * operators
+
+
+def test_a_seed_and_a_number_rebuild_a_program(programs):
+    recipe = Recipe(3, 41, "float16", 2, "Conv")
+    assert Recipe.named_in(f"programs/{recipe.name}/float16@torch/cpu/eager") == recipe
+    assert to_json("p", generated(17)) == to_json("p", programs[17]) != to_json("p", generated(17, seed=1))
+
+
+def test_programs_keep_to_what_the_backend_has():
+    few = {"Sin", "Add", "Transpose", "ReduceSum"}
+    cases = [generate(Recipe(0, number, "float32"), few, ()) for number in range(12)]
+    assert {op for case in cases for op in case.graph.ops} == few
+    assert not any(case.call.wrt or case.call.layouts or case.call.before or case.graph.writes for case in cases)
+    assert generate(Recipe(0, 0, "float32"), (), ()) is None
+
+
+def test_a_users_operator_joins_within_its_domain(monkeypatch):
+    monkeypatch.setitem(SUBJECTS, "Arch", None)
+    del SUBJECTS["Arch"]
+    seen = []
+
+    @operator("Arch", samples=[sample(between(-2, 2, 2, 3)), sample(between(-2, 2))], implementations={"torch": "a:b"})
+    def arch(x):
+        return 4 - anp.square(x)
+
+    for number in range(24):
+        case = generate(Recipe(0, number, "float32"), {"Arch", "Tanh", "MulScalar", "Slice"}, ())
+        inputs = tuple(node.inputs[0] for node in case.graph.nodes if node.op == "Arch")
+        seen += evaluate(replace(case, graph=replace(case.graph, outputs=inputs)))[0].values()
+    assert len(seen) > 3
+    assert all(np.abs(x).max() < 2 for x in seen)
+
+
+def test_a_draft_refuses_a_step_and_is_then_as_before():
+    net = draft()
+    x = net.leaf(real(3, 4))
+    assert not net.attempt(lambda net: net.Log(net.Neg(x)))
+    assert not net.attempt(lambda net: net.MatMul(x, x))
+    assert not net.attempt(lambda net: net.Sub(x, x))
+    assert (list(net.nodes), list(net.values)) == ([], [x])
+    with pytest.raises(Rejected):  # whether the input changes is up to the framework
+        view = net.Reshape(x, shape=(12,))
+        net.Neg(view, into=view)
+
+
+def test_a_stored_program_is_the_same_when_read(programs, tmp_path):
+    small = [case for case in programs if "long" not in structure_of(case)][:80]
+    (path := tmp_path / "programs.jsonl").write_text("\n".join(to_json("p", case) for case in small))
+    for case, (_, read) in zip(small, read_programs(path), strict=True):
+        assert read.graph == case.graph
+        assert replace(read.call, inputs={}, cotangents={}) == replace(case.call, inputs={}, cotangents={})
+        for old, new in ((case.call.inputs, read.call.inputs), (case.call.cotangents, read.call.cotangents)):
+            assert all(np.array_equal(x, new[name]) and x.dtype == new[name].dtype for name, x in old.items())
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda stored: stored.update(format=2), "format"),
+        (lambda stored: stored["nodes"][0].update(op="Nothing"), "unknown operator"),
+        (lambda stored: stored["inputs"].popitem(), "has no value"),
+        (lambda stored: stored["inputs"].update(big={"shape": [10**6] * 2, "values": "wave"}), "more than"),
+        (lambda stored: stored["call"].update(colour=1), "colour"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(programs, tmp_path, change, complaint):
+    stored = json.loads(good := to_json("p", programs[0]))
+    change(stored)
+    (path := tmp_path / "programs.jsonl").write_text(f"{good}\n{json.dumps(stored)}")
+    with pytest.raises(UsageError, match=f"line 2.*{complaint}"):
+        read_programs(path)
+
+
+def test_shrinking_leaves_the_two_operators_at_fault(programs):
+    sizes, probes = Counter(), []
+    for case in [case for case in programs if len(case.graph.nodes) > 6 and not case.call.before][:16]:
+        edge = min(trait for trait in structure_of(case) if ">" in trait)
+
+        def fails(candidate, edge=edge):
+            probes.append(candidate)
+            return edge in structure_of(candidate)
+
+        smaller = shrink(case, fails, {}, 60, PROGRAM_PASSES)
+        assert edge in structure_of(smaller) and not smaller.call.wrt
+        sizes[len(smaller.graph.nodes)] += 1
+    assert max(sizes) <= 3 and sizes[2] >= 14
+    assert len(probes) < 16 * 20
+
+
+def test_shrinking_keeps_a_write_that_the_fault_needs():
+    net = draft(gradients=False)
+    x = net.leaf(real(4, 6))
+    view = net.Slice(x, starts=[1], ends=[6], axes=[1], steps=[2])
+    net.Add(view, net.Tanh(net.leaf(real(4, 3))), into=view)
+    case = net.program([net.ReduceSum(net.Exp(x))])
+    for passes in (PROGRAM_PASSES, SIZE_PASSES):
+        case = shrink(case, lambda each: "writes-view" in structure_of(each), {}, 60, passes)
+    case = tidied(case)
+    assert [node.entry for node in case.graph.nodes] == ["Slice", "Add:in-place"]
+    assert (case.graph.outputs, len(case.call.inputs["x"])) == (("x",), 1)
+
+
+def test_a_dropout_is_judged_by_the_mask_of_its_forward_pass():
+    net = draft()
+    x = net.leaf(real(4, 8))
+    case = net.program([y := net.Dropout(x, ratio=0.5)])
+    one, other = (np.float32(2) * (np.random.default_rng(seed).random((4, 8)) < 0.5) for seed in (1, 2))
+
+    def wrong_tensors(forward, backward):
+        run = Run({y: case.call.inputs[x] * forward}, {x: case.call.cotangents[y] * backward})
+        return [each.tensor for each in judge(OracleReference(with_masks(case, run)), run).mismatches]
+
+    assert [wrong_tensors(one, one), wrong_tensors(one, other)] == [[], ["d/dx0"]]
+    assert wrong_tensors(one / 2, one / 2) == ["output"]
+
+
+def test_terms_that_cancel_may_round_and_a_fault_beside_them_still_shows():
+    net = Builder()
+    y = net.Add(net.Div(net.input("x", real(64)), "x"), "x")
+    x, seed = np.geomspace(1e-4, 1e-3, 64, dtype="float32"), np.linspace(0.5, 1.5, 64, dtype="float32")
+    case = ConcreteCase(net.finish(y).graph, {}, Call({"x": x}, {y: seed}, ("x",)))
+    gradient = seed / x - seed * x / (x * x) + seed
+
+    def is_wrong(case, factor):
+        return bool(judge(OracleReference(case), Run({y: 1 + x}, {"x": np.float32(factor) * gradient})).mismatches)
+
+    assert is_wrong(case, 1)
+    assert [is_wrong(replace(case, may_cancel=True), factor) for factor in (1, 1.01)] == [False, True]
+
+
+def test_steering_avoids_what_a_fault_needs_and_little_else(programs):
+    net, steering = draft(gradients=False), Steering()
+    steering.meet(program_of("p", net.program([net.Sin(net.Neg(net.leaf(real(3))))]), is_shrunk=True))
+    net = draft()
+    longer = net.program([net.Exp(net.Sin(net.Neg(net.Tanh(net.leaf(real(3))))))])
+    assert steering.shuns(program_of("q", longer))
+    assert sum(steering.shuns(program_of(str(at), case)) for at, case in enumerate(programs)) < 5
+
+
+def test_a_feature_that_many_faults_share_gets_rarer_but_stays(programs):
+    steering, writing = Steering(), [case for case in programs if case.graph.writes]
+    for case in writing[:6]:
+        steering.meet(program_of("p", case, is_shrunk=True))
+    kept = [not steering.shuns(program_of(str(at), writing[-1])) for at in range(200)]
+    assert 20 < sum(kept) < 60
+
+
+@pytest.mark.parametrize("total", [1, 5, 24, 101])
+def test_shards_and_workers_run_each_number_once(total):
+    shares = [
+        numbers_of(Options(programs=total, shard=(shard, 3)), lane, lanes)
+        for shard, lanes in ((1, 1), (2, 2), (3, 4))
+        for lane in range(lanes)
+    ]
+    assert sorted(number for share in shares for numbers in share for number in numbers) == list(range(total))
