@@ -1,6 +1,7 @@
 """A program under construction. The oracle follows each step, and refuses one that could not be judged."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from dlconform._cases.builder import Builder, make_node
+from dlconform._compare.jitter import signed_noise
 from dlconform._compare.oracle import ORACLE_NOISE, OracleReference
 from dlconform._compare.parts import refitted
 from dlconform._model.call import Call
 from dlconform._model.concrete import ConcreteCase, Tensors
-from dlconform._model.dtypes import is_float, round_to, widen
+from dlconform._model.dtypes import SMALLEST_NORMAL, is_float, round_to, widen
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.inputs import Input
 from dlconform._model.mismatch import Key
@@ -25,11 +27,21 @@ MOST_NODES = 12
 _MOST_AXES = 5
 _LARGEST = 1e3
 """Sums and products of such values stay far from overflow, and do not drown the other elements' errors."""
+_SLIGHT, _STEEPEST = 1e-9, 100
 _ANY_NUMBER = np.array([0.0, -_LARGEST, _LARGEST])
 
 
 class Rejected(Exception):
     """The step would make the program invalid, or too dull to show a fault."""
+
+
+@contextmanager
+def _rejecting_errors() -> Iterator[None]:
+    """A reference has no checks of its own, so a shape that does not fit may raise anything."""
+    try:
+        yield
+    except Exception:
+        raise Rejected from None
 
 
 class Draft(Builder):
@@ -83,14 +95,18 @@ class Draft(Builder):
         """A new input, with values from its domain."""
         self.require(0 < np.prod(spec.shape) <= self.most_elements)
         name = f"x{len(self._leaves)}"
-        self._leaves[name], self._drawn[name] = spec, round_to(spec.domain.draw(self.rng, spec.shape), self.dtype)
+        with _rejecting_errors():  # a domain may know only its sample's shape
+            self._leaves[name], self._drawn[name] = spec, round_to(spec.domain.draw(self.rng, spec.shape), self.dtype)
+        self.require(self._drawn[name].shape == spec.shape)
         self.values[name] = widen(self._drawn[name])
         return name
 
     def add(self, op: str, /, *inputs: str | None, name: str = "", into: str | None = None, **attrs: Any) -> Any:
-        node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into)
+        with _rejecting_errors():
+            node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into)
         self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
         self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
+        self.require(SUBJECTS[op].exact or self._is_well_conditioned(node))
         self.values = self._values_after(node)
         self.require(all(self._is_telling(self.values[each]) for each in node.outputs))
         self._nodes.append(node)
@@ -112,12 +128,9 @@ class Draft(Builder):
         graph = showing_writes(Graph(tuple(self._nodes), tuple(leaves), tuple(outputs), dtype=self.dtype))
         unseeded = dict.fromkeys(graph.outputs if wrt else (), np.zeros(0))
         call = Call(leaves, unseeded, tuple(wrt), training=self.training, **options)
-        try:
+        with _rejecting_errors():
             case = refitted(ConcreteCase(graph, {}, call), graph, leaves)
-            is_sound = bool(case.call.cotangents) == self.gradients and _can_be_judged(OracleReference(case))
-        except Exception:  # as in `_values_after`
-            raise Rejected from None
-        self.require(is_sound)
+            self.require(bool(case.call.cotangents) == self.gradients and _can_be_judged(OracleReference(case)))
         return case
 
     def _admits(self, node: Node, position: int, name: str) -> bool:
@@ -140,6 +153,28 @@ class Draft(Builder):
     def _is_random(self) -> bool:
         return any(node.drops(self.training) for node in self._nodes)
 
+    def _forward(self, graph: Graph, leaves: Tensors) -> Tensors:
+        with _rejecting_errors():
+            return forward(graph, leaves, training=self.training)
+
+    def _is_well_conditioned(self, node: Node) -> bool:
+        """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither."""
+        leaves = {name: self.values[name] for name in node.inputs if name}
+        first = next((name for name in leaves if is_float(leaves[name])), None)
+        if first is None:
+            return True
+        graph = Graph((replace(node, into=None),), tuple(leaves), node.outputs, dtype=self.dtype)
+        noise = signed_noise(np.random.default_rng(0), leaves[first].shape, 0.1)
+        result, near, far = (
+            self._forward(graph, leaves | {first: leaves[first] * (1 + step * noise)})[node.outputs[0]]
+            for step in (0.0, _SLIGHT, 0.5)
+        )
+        if not (is_float(result) and result.size and np.isfinite(result).all()):
+            return True  # for `_is_telling` to say
+        size = np.abs(result).max()
+        follows = not np.abs(far - result).max() <= _SLIGHT * size
+        return bool(follows and np.abs(near - result).max() <= _STEEPEST * _SLIGHT * size)
+
     def _values_after(self, node: Node) -> Tensors:
         if node.into or any(each.into for each in self._nodes):  # what a write changes depends on all the views so far
             leaves = {name: self._drawn[name] for name in self._leaves}
@@ -147,10 +182,7 @@ class Draft(Builder):
         else:
             leaves = {name: self.values[name] for name in node.operands}
             graph = Graph((node,), tuple(leaves), node.outputs, dtype=self.dtype)
-        try:
-            values = self.values | forward(graph, leaves, training=self.training)
-        except Exception:  # a reference has no checks of its own, so a shape that does not fit may raise anything
-            raise Rejected from None
+        values = self.values | self._forward(graph, leaves)
         if node.drops(self.training):
             kept = values[node.outputs[0]]
             self.require(kept.all() and not graph.writes)  # its mask is read from its zeros
@@ -163,7 +195,10 @@ class Draft(Builder):
             return False
         if not is_float(values):
             return not self._is_random
-        peak = np.abs(values).max()
+        sizes = np.abs(values)
+        if ((sizes > 0) & (sizes < max(SMALLEST_NORMAL[self.dtype], _LARGEST**-4))).any():  # it might underflow
+            return False
+        peak = sizes.max()
         return bool(1 / _LARGEST < peak < _LARGEST and (values.size < 3 or np.ptp(values) > peak / _LARGEST))
 
 

@@ -25,7 +25,7 @@ from dlconform._pytest.checks import Check
 from dlconform._pytest.options import Options
 from dlconform._pytest.programs import fault_of, generated, is_legal, simplest
 from dlconform._pytest.recording import result_of
-from dlconform._pytest.running import CheckPlugin
+from dlconform._pytest.running import CheckFailed, CheckPlugin
 from dlconform._pytest.selection import Selection, TargetPlan
 from dlconform.fixtures.programs.generator import BLOCK, Recipe, usual_dtype
 from dlconform.suites.test_programs import test_programs as check_program
@@ -68,6 +68,9 @@ class Lane(pytest.Item):
 
     def reportinfo(self) -> tuple[os.PathLike[str] | str, int, str]:
         return self.path, 0, self.name
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return super().repr_failure(excinfo, "value" if isinstance(excinfo.value, CheckFailed) else "native")
 
     def runtest(self) -> None:
         options, plans = self._search.selection.options, self._search.selection.plans

@@ -83,7 +83,7 @@ def _is_alike(old: Mismatch, new: Mismatch, same_graph: bool) -> bool:
         return gist(old) == gist(new) != ""
     if not same_graph:
         same_kind = old.diagnosis == new.diagnosis or {old.diagnosis, new.diagnosis} <= _OF_VALUES
-        shrank_to_noise = new.diagnosis == "precision" and old.diagnosis != "precision"
+        shrank_to_noise = new.diagnosis in ("precision", "non-finite") and old.diagnosis != new.diagnosis
         return old.key.field == new.key.field and same_kind and not shrank_to_noise
     (error, relative), (new_error, new_relative) = old.size, new.size
     as_large = relative / _SIZE_DRIFT <= new_relative <= relative * _SIZE_DRIFT and new_error >= min(error, 4) * 0.9
