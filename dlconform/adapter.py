@@ -1,9 +1,10 @@
 """The public names for writing an adapter. See docs/adapters.md."""
 
+from dlconform._backends.heap import nan_in_new_memory
 from dlconform._backends.implementations import own_operators
 from dlconform._backends.preload import preload
 from dlconform._backends.printing import Printer, Script
-from dlconform._backends.table import Program, Table, bind, bind_node, gather_tables
+from dlconform._backends.table import VMAP, Program, Table, bind, bind_node, gather_tables
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
 from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run
@@ -16,6 +17,7 @@ __all__ = [
     "DTYPES",
     "REFILL",
     "SCALAR",
+    "VMAP",
     "Adapter",
     "Array",
     "Backend",
@@ -48,6 +50,7 @@ __all__ = [
     "dtype_of",
     "encode",
     "gather_tables",
+    "nan_in_new_memory",
     "own_operators",
     "preload",
     "require",

@@ -39,11 +39,14 @@ def main(folder: str, *names: str) -> None:
             refused, declined = defaultdict(set), set()
             for result in report.results:
                 case = cases.get(result.case)
-                if case and result.target == target.name and result.outcome == "unsupported" and not target.lacks(case):
-                    if result.message in reasons:
-                        refused[group_of(case)].add(result.subject)
-                    elif case.tier == 0:
-                        declined.add(result.subject)
+                if not case or result.target != target.name or target.lacks(case):
+                    continue
+                if group_of(case) != case.dtype:  # a kind of call is listed even if nothing refuses it
+                    refused.setdefault(group_of(case), set())
+                if result.outcome == "unsupported" and result.message in reasons:
+                    refused[group_of(case)].add(result.subject)
+                elif result.outcome == "unsupported" and case.tier == 0:
+                    declined.add(result.subject)
             tier = scope_of(report.environment["profile"], kind_of(target)).tier
             lines += ["", f'[targets."{target.name.partition("/")[2]}"]', f"tier = {tier}"]
             lines += [listed(f"refused.{group}", subjects) for group, subjects in sorted(refused.items())]

@@ -34,7 +34,12 @@ def reverse(program: Program, free: Tensors, frozen: Tensors, cotangents: Tensor
 
 def forward(program: Program, free: Tensors, frozen: Tensors, cotangents: Tensors, tangents: Tensors) -> Results:
     outputs, slopes = jax.jvp(lambda leaves: program({**frozen, **leaves}), (free,), (tangents,))
-    return outputs, {name: None if slope.dtype == jax.dtypes.float0 else slope for name, slope in slopes.items()}
+    return outputs, _of_floats(slopes)
+
+
+def nested_forward(program: Program, free: Tensors, frozen: Tensors, cotangents: Tensors, tangents: Tensors) -> Results:
+    (outputs, _), (_, slopes) = jax.jvp(lambda at: forward(program, at, frozen, {}, tangents), (free,), (tangents,))
+    return outputs, _of_floats(slopes)
 
 
 def second(program: Program, free: Tensors, frozen: Tensors, cotangents: Tensors, tangents: Tensors) -> Results:
@@ -44,3 +49,7 @@ def second(program: Program, free: Tensors, frozen: Tensors, cotangents: Tensors
 
     _, pull_back, outputs = jax.vjp(gradient, free, has_aux=True)
     return outputs, pull_back(tangents)[0]
+
+
+def _of_floats(slopes: Tensors) -> Tensors:
+    return {name: None if each is None or each.dtype == jax.dtypes.float0 else each for name, each in slopes.items()}

@@ -33,7 +33,7 @@ class JaxExecutor(Executor):
         return self._run_moved(call) if call.moved else self._run(derivatives.reverse, call)
 
     def forward_mode(self, call: Call) -> Run:
-        return self._run(derivatives.forward, call)
+        return self._run(derivatives.nested_forward if call.nested else derivatives.forward, call)
 
     def second_order(self, call: Call) -> Run:
         return self._run(derivatives.second, call)

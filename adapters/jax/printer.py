@@ -91,6 +91,9 @@ def _derivative(script: Script) -> list[str]:
     inputs, seeds = ", ".join(script.inputs.values()), ", ".join(script.cotangents.values())
     function = "f" if leaves == inputs else f"lambda {leaves}: f({inputs})"
     seeds = f"({seeds})" if len(script.cotangents) > 1 else seeds
+    if script.call.nested:
+        first = f"first = lambda {leaves}: jax.jvp({function}, [{leaves}], [{tangents}])[1]"
+        return [first, f"return f({inputs}), jax.jvp(first, [{leaves}], [{tangents}])[1]"]
     if script.method == "forward_mode":
         return [f"return jax.jvp({function}, [{leaves}], [{tangents}])"]
     if script.method == "run":

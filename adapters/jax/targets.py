@@ -18,7 +18,10 @@ ROUTES = (
 _ONE_DEVICE = (
     Capability.OPERATORS,
     Capability.INFERENCE,
+    Capability.NO_BACKWARD,
+    Capability.VMAP,
     Capability.FORWARD_MODE,
+    Capability.NESTED_FORWARD_MODE,
     Capability.SECOND_ORDER,
     Capability.WEIGHTS,
     Capability.STEP,

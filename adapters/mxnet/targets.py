@@ -26,15 +26,15 @@ _GLUON_ROUTES = (
 _SYMBOL_ROUTES = (Route("slice-assign", Reach.ALL, _EXECUTOR_DOCS),)
 
 _STORED = (Capability.INFERENCE, Capability.WEIGHTS, Capability.SAVE)
-_SYMBOL = (Capability.OPERATORS, Capability.ACCUMULATE, Capability.OVERWRITE, *_STORED, Capability.NAMES)
+_BUFFERS = (Capability.ACCUMULATE, Capability.OVERWRITE)
+_SYMBOL = (Capability.OPERATORS, Capability.NO_BACKWARD, *_BUFFERS, *_STORED, Capability.NAMES)
 _GLUON = (*_SYMBOL, Capability.STEP, Capability.MOVE)
+_IMPERATIVE = (*_GLUON, Capability.SECOND_ORDER, Capability.WRITES)
 _CONTEXTS = (*_STORED, Capability.REPLICAS, Capability.STEP)
 
 
 def discover() -> list[Target]:
-    eager = Target(
-        "cpu", "eager", ("float32", "float64", "float16"), (*_GLUON, Capability.SECOND_ORDER), routes=_GLUON_ROUTES
-    )
+    eager = Target("cpu", "eager", ("float32", "float64", "float16"), _IMPERATIVE, routes=_GLUON_ROUTES)
     single = replace(eager, dtypes=("float32",))
     modes = [
         eager,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch.autograd import forward_ad
 
 from dlconform.adapter import REFILL, SCALAR, Array, Call, Earlier, Executor, Graph, Run, Table, Target, bind
 
+from .memory import poisoned
 from .modes import Forward, mode_of, prove_placement
 from .tensors import Tensor, Tensors, lay_out, snapshot, to_tensor
 
@@ -24,7 +27,9 @@ class FunctionExecutor(Executor):
         self._programs: dict[bool, Forward] = {}
 
     def run(self, call: Call) -> Run:
-        with self.mode.settings(self.device):
+        memory = poisoned(self.device) if call.poisoned else contextlib.nullcontext()
+        grad_mode = getattr(torch, call.grad_mode)() if call.grad_mode else contextlib.nullcontext()
+        with self.mode.settings(self.device), memory, grad_mode:
             if call.before:
                 self.mode.expect_other_calls()
             for earlier in call.before:
@@ -37,6 +42,8 @@ class FunctionExecutor(Executor):
             )
 
     def forward_mode(self, call: Call) -> Run:
+        if call.nested:
+            return self._nested_forward_mode(call)
         inputs = self._inputs(call, self.device)
         leaves = {**self._held(()), **inputs}
         with self.mode.settings(self.device), forward_ad.dual_level():
@@ -56,6 +63,19 @@ class FunctionExecutor(Executor):
 
     def close(self) -> None:
         self.mode.close()
+
+    def _nested_forward_mode(self, call: Call) -> Run:
+        """Only `torch.func` nests."""
+        inputs = self._inputs(call, self.device)
+        leaves = {**self._held(()), **inputs}
+        tangents = {name: self._tensor(call.tangents[name]) for name in call.wrt}
+
+        def jvp(point: Tensors) -> Any:
+            return torch.func.jvp(lambda duals: self._forward(call, {**inputs, **duals}, leaves), (point,), (tangents,))
+
+        with self.mode.settings(self.device):
+            (outputs, _), (_, second) = torch.func.jvp(jvp, ({name: leaves[name] for name in call.wrt},), (tangents,))
+            return Run(snapshot(outputs), snapshot(second), snapshot(inputs))
 
     def _function(self, training: bool) -> Forward:
         if training not in self._programs:

@@ -13,6 +13,7 @@ _LAYOUTS = {
     "transposed": "{0}.mT.contiguous().mT",
     "channels-last": "{0}.movedim(1, -1).contiguous().movedim(-1, 1)",
     "strided": "torch.stack([torch.full_like({0}, torch.nan), {0}], -1)[..., 1]",
+    "offset": "torch.cat([{0}.new_zeros(1), {0}.flatten()])[1:].view({0}.shape)",
     "broadcast": "{0}[:1].clone().expand({0}.shape)",
 }
 _MEMORY_FORMATS = {4: "torch.channels_last", 5: "torch.channels_last_3d"}
@@ -49,11 +50,16 @@ class TorchPrinter(Printer):
             script.setup += ["import torch._lazy.ts_backend", "", "torch._lazy.ts_backend.init()"]
         script.define_f()
         _enter_mode(script)
+        if call.grad_mode:
+            script.lines.append(f"f = torch.{call.grad_mode}()(f)")
+        if call.poisoned:
+            script.lines.append("torch.set_deterministic_debug_mode('warn')  # fills torch.empty with NaN")
+            script.cleanup.append("torch.set_deterministic_debug_mode('default')")
         for variable, name, array in script.arrays():
             _make_tensor(script, variable, name, array, home if name in script.inputs else device)
         field, name = script.wanted
         derivative = {"run": _reverse, "forward_mode": _forward_mode, "second_order": _second_order}[script.method]
-        derivative(script)
+        (_nested_forward_mode if call.nested else derivative)(script)
         if device == "lazy":
             script.lines.append("torch._lazy.mark_step()")
         if field != "gradients":
@@ -133,6 +139,18 @@ def _reverse(script: Script) -> None:
         lines.append(f"torch.autograd.backward([{', '.join(outputs)}], [{', '.join(seeds)}])")
     repeated = call.accumulate and call.passes > 1
     script.lines += [f"for _ in range({call.passes}):", *(f"    {line}" for line in lines)] if repeated else lines
+
+
+def _nested_forward_mode(script: Script) -> None:
+    leaves, inputs = ", ".join(script.inputs[name] for name in script.tangents), ", ".join(script.inputs.values())
+    function = "f" if leaves == inputs else f"lambda {leaves}: f({inputs})"
+    along = f"({leaves},), ({', '.join(script.tangents.values())},)"
+    outputs, tangents = (", ".join(out + ending for out in script.outputs.values()) for ending in ("", "_tangent"))
+    outputs, tangents = (f"({each})" if len(script.outputs) > 1 else each for each in (outputs, tangents))
+    script.lines += [
+        f"first = lambda {leaves}: torch.func.jvp({function}, {along})",
+        f"({outputs}, _), (_, {tangents}) = torch.func.jvp(first, {along})",
+    ]
 
 
 def _forward_mode(script: Script) -> None:

@@ -30,6 +30,13 @@ REFUSALS = (
         r"for gradient computation has been modified by an inplace", "autograd needs a value that a write replaced"
     ),
     Refusal(r"output of a function that returns multiple views", "autograd allows no write to a part of a split"),
+    Refusal(
+        r"derivative for 'inplace version of \w+' is not implemented", "PyTorch cannot differentiate this in place"
+    ),
+    Refusal(r"Double backward is unsupported for \w+ when >1 zeros", _NO_SECOND, methods=("second_order",)),
+    Refusal(r"Batching rule not implemented for \S+ We could not generate", "vmap has no rule for this operator"),
+    Refusal(r"vmap: It looks like you're attempting to use a Tensor in some data-dep", "vmap cannot branch on values"),
+    Refusal(r"it must override the setup_context", "torch.func takes no custom function without setup_context"),
     Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
         r"(UserError|DependentSymNode): Could not (guard on|extract .*) data-dependent expression",

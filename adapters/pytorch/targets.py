@@ -18,10 +18,11 @@ from .modes import MODES
 from .routes import DDP_ROUTES, ROUTES
 
 _STATE = (Capability.INFERENCE, Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.NAMES)
-_FIRST_ORDER = (Capability.OPERATORS, Capability.ACCUMULATE, *_STATE)
-_ANY_ORDER = (*_FIRST_ORDER, Capability.FORWARD_MODE, Capability.SECOND_ORDER)
-_VIEWS = (Capability.LAYOUTS, Capability.WRITES, Capability.CALLS)
-_STRIDED = (*_ANY_ORDER, *_VIEWS)
+_FIRST_ORDER = (Capability.OPERATORS, Capability.ACCUMULATE, Capability.NO_BACKWARD, *_STATE)
+_ANY_ORDER = (*_FIRST_ORDER, Capability.FORWARD_MODE, Capability.NESTED_FORWARD_MODE, Capability.SECOND_ORDER)
+_VIEWS = (Capability.LAYOUTS, Capability.OFFSETS, Capability.WRITES, Capability.CALLS)
+_SWITCHES = (Capability.GRAD_MODES, Capability.NAN_MEMORY, Capability.VMAP)
+_STRIDED = (*_ANY_ORDER, *_VIEWS, *_SWITCHES)
 _EVERYTHING = (*_STRIDED, Capability.MOVE)
 _WITHOUT_FLOAT64 = tuple(dtype for dtype in DTYPES if dtype != "float64")
 _DECOMPOSING = "aot_eager_decomp_partition"
@@ -173,7 +174,7 @@ def _mixed(eager: Target, mode: str, arithmetic: str) -> Target:
 
 
 def _compiled(eager: Target, compiler: str) -> Target:
-    capabilities = (*_FIRST_ORDER, *_VIEWS)  # a compiled function takes no dual tensor or double backward
+    capabilities = (*_FIRST_ORDER, *_VIEWS, *_SWITCHES)  # a compiled function takes no dual tensor or double backward
     mode = f"compile-{compiler}" if compiler in ("eager", "tf32", "ddp", *MODES) else compiler
     return replace(eager, mode=mode, compiler=compiler, capabilities=capabilities, cost=Cost.HIGH, batched=True)
 

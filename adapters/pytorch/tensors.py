@@ -41,14 +41,24 @@ def lay_out(tensor: Tensor, layout: str) -> Tensor:
 
 
 def _with_gaps(tensor: Tensor) -> Tensor:
-    # A kernel that ignores the strides reads NaN.
-    gaps = torch.full_like(tensor, float("nan") if tensor.is_floating_point() else 0)
-    return torch.stack([gaps, tensor], dim=-1)[..., 1]
+    return torch.stack([torch.full_like(tensor, _filler(tensor)), tensor], dim=-1)[..., 1]
+
+
+def _with_offset(tensor: Tensor) -> Tensor:
+    """One element past an aligned address, so that no vector load is aligned."""
+    gap = tensor.new_full((1,), _filler(tensor))
+    return torch.cat([gap, tensor.flatten(), gap])[1:-1].view(tensor.shape)
+
+
+def _filler(tensor: Tensor) -> float:
+    """A kernel that ignores the strides or the offset reads NaN."""
+    return float("nan") if tensor.is_floating_point() else 0
 
 
 _LAYOUTS: dict[str, tuple[int, Callable[[Tensor], Tensor]]] = {
     "transposed": (2, lambda tensor: tensor.mT.contiguous().mT),
     "channels-last": (3, lambda tensor: tensor.movedim(1, -1).contiguous().movedim(-1, 1)),
     "strided": (1, _with_gaps),
+    "offset": (0, _with_offset),
     "broadcast": (1, lambda tensor: tensor[:1].clone().expand(tensor.shape)),
 }

@@ -1,4 +1,4 @@
-"""The three ways to differentiate. Each takes a function without arguments, and the leaves that it reads."""
+"""The ways to differentiate. Each takes a function without arguments, and the leaves that it reads."""
 
 from __future__ import annotations
 
@@ -30,6 +30,14 @@ def forward_mode(forward: Forward, leaves: Tensors, cotangents: Tensors, tangent
     with tf.autodiff.ForwardAccumulator(list(leaves.values()), [tangents[name] for name in leaves]) as accumulator:
         outputs = forward()
     return outputs, _dense({name: accumulator.jvp(output) for name, output in outputs.items()})
+
+
+def nested_forward_mode(
+    forward: Forward, leaves: Tensors, cotangents: Tensors, tangents: Tensors
+) -> tuple[Tensors, Tensors]:
+    with tf.autodiff.ForwardAccumulator(list(leaves.values()), [tangents[name] for name in leaves]) as accumulator:
+        outputs, first = forward_mode(forward, leaves, cotangents, tangents)
+    return outputs, _dense({name: None if each is None else accumulator.jvp(each) for name, each in first.items()})
 
 
 def second_order(forward: Forward, leaves: Tensors, cotangents: Tensors, tangents: Tensors) -> tuple[Tensors, Tensors]:

@@ -27,7 +27,7 @@ class GraphExecutor(Executor):
         return self.differentiate(derivatives.reverse, call)
 
     def forward_mode(self, call: Call) -> Run:
-        return self.differentiate(derivatives.forward_mode, call)
+        return self.differentiate(derivatives.nested_forward_mode if call.nested else derivatives.forward_mode, call)
 
     def second_order(self, call: Call) -> Run:
         return self.differentiate(derivatives.second_order, call)

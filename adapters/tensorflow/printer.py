@@ -66,7 +66,10 @@ def _derivative(script: Script) -> list[str]:
     forward = f"    {outputs} = f({', '.join(script.inputs.values())})"
     if script.method == "forward_mode":
         opening = f"with tf.autodiff.ForwardAccumulator({leaves}, [{tangents}]) as tape:"
-        return [opening, forward, f"derivatives = tape.jvp([{outputs}])"]
+        lines = [opening, forward, f"derivatives = tape.jvp([{outputs}])"]
+        outer = opening.replace(" as tape:", " as outer:")
+        nested = [outer, *(f"    {line}" for line in lines), "derivatives = outer.jvp(derivatives)"]
+        return nested if script.call.nested else lines
     lines = ["with tf.GradientTape() as tape:", f"    tape.watch({leaves})", forward]
     lines.append(f"derivatives = tape.gradient([{outputs}], {leaves}, [{seeds}])")
     if script.method == "run":

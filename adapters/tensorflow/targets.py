@@ -14,7 +14,8 @@ from .modes import Mode, onednn_has_bfloat16
 from .routes import ROUTES
 
 _STORED = (Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.INFERENCE)
-_ONE_DEVICE = (Capability.OPERATORS, Capability.FORWARD_MODE, Capability.SECOND_ORDER, Capability.NAMES, *_STORED)
+_CALLS = (Capability.NO_BACKWARD, Capability.FORWARD_MODE, Capability.SECOND_ORDER)
+_ONE_DEVICE = (Capability.OPERATORS, *_CALLS, Capability.NAMES, *_STORED)
 _MOVABLE = (*_ONE_DEVICE, Capability.MOVE)
 
 
@@ -76,6 +77,8 @@ def gpu_modes(index: int, details: dict[str, Any]) -> list[Mode]:
 
 def _compiled(eager: Mode) -> list[Mode]:
     graph = _variant(eager, "graph", dtypes=("float32", "float64"), cost=Cost.MEDIUM)
+    # Nested accumulators trace functions for every operation, which takes far longer than eager mode's cost allows.
+    graph = _variant(graph, "graph", capabilities=(*graph.target.capabilities, Capability.NESTED_FORWARD_MODE))
     # An XLA program lives on one device, so nothing can move within it.
     xla = _variant(eager, "xla", capabilities=_ONE_DEVICE, cost=Cost.HIGH, batched=True)
     return [replace(graph, engine="graph"), replace(xla, engine="xla")]

@@ -105,7 +105,9 @@ def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
     kinds: dict[Hashable, dict[Hashable, list[Case]]] = {}
     for case in cases:
         options = {"training": case.sample.training, **case.variant.options}
-        programs = kinds.setdefault((case.dtype, case.variant.method, tuple(sorted(options.items()))), {})
+        programs = kinds.setdefault(
+            (case.dtype, case.variant.method, case.variant.backward, *sorted(options.items())), {}
+        )
         programs.setdefault((case.subject, case.sample) if case.variant.keeps_program else case, []).append(case)
     found: dict[Case, list[Case]] = {}
     for members in (list(programs.values()) for programs in kinds.values()):

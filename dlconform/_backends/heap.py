@@ -9,6 +9,7 @@ from typing import Iterator
 
 _FIELDS = ("arena", "ordblks", "smblks", "hblks", "hblkhd", "usmblks", "fsmblks", "uordblks", "fordblks", "keepcost")
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+_M_PERTURB = -6
 
 
 class _MallInfo2(ctypes.Structure):
@@ -25,6 +26,17 @@ def building_to_last() -> Iterator[None]:
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         gc.enable()
+
+
+@contextlib.contextmanager
+def nan_in_new_memory() -> Iterator[None]:
+    """Has glibc's malloc set all bits of what it hands out, which is NaN in every format. Elsewhere it does nothing."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda option, value: 0)
+    mallopt(_M_PERTURB, 0x100)  # new memory gets the complement of the low byte, and 0 would turn it off
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
 
 
 def trim_and_count() -> int | None:

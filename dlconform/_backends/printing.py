@@ -10,20 +10,26 @@ import re
 import types
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 
 from dlconform._backends.preload import preload_source
-from dlconform._backends.table import Table, bind_node, followers
+from dlconform._backends.table import VMAP, Table, bind_node, followers
 from dlconform._backends.tracing import Tracer, Unprintable, is_sequence, keep_in_place, number_source, with_shape
 from dlconform._model.call import SCALAR, Call
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
-from dlconform._model.graph import Array, Graph
+from dlconform._model.graph import Array, Graph, Node
 from dlconform._model.patterns import LONGEST_LIST, wave, wave_source
 from dlconform._model.target import Target
 
-_IMPORTS = {"os": "import os", "sys": "import sys", "tempfile": "import tempfile", "np": "import numpy as np"}
+_IMPORTS = {
+    "os": "import os",
+    "ctypes": "import ctypes",
+    "sys": "import sys",
+    "tempfile": "import tempfile",
+    "np": "import numpy as np",
+}
 # Names that the printers use for themselves.
 _RESERVED = {"f", "compute", "actual", "value", "first", "tape", "outer", "net", "executor", "arrays", "derivatives"}
 _MOST_LISTED = 4096
@@ -77,6 +83,9 @@ class Script:
         self.cleanup: list[str] = []
         """Lines that undo the script's switches, once the adapter's process has tried it."""
         graph, call = self.graph, self.call
+        if call.poisoned and not self.target.hardware:
+            self.lines += ["ctypes.CDLL(None).mallopt(-6, 0x100)  # glibc fills new memory with NaN", "", ""]
+            self.cleanup.append("ctypes.CDLL(None).mallopt(-6, 0)")
         self._taken, self._listed = {*_RESERVED, SCALAR, *dir(builtins), *_IMPORTS, *self._printer.imports}, 0
         self.inputs = {name: self.fresh_name(name) for name in graph.inputs}
         self.outputs = {name: self.fresh_name("out") for name in call.cotangents or graph.outputs}
@@ -117,29 +126,55 @@ class Script:
 
     def define_f(self, **context: str) -> None:
         """Add the function `f` from the inputs to `outputs`. `context` has source for further keywords of entries."""
+        self._define("f", self.graph, self.call.inputs, self.inputs, list(self.outputs), context)
+
+    def _define(
+        self,
+        function: str,
+        graph: Graph,
+        arrays: Mapping[str, Array],
+        variables: Mapping[str, str],
+        outputs: Sequence[str],
+        context: Mapping[str, str],
+    ) -> None:
         package = type(self._printer).__module__.rpartition(".")[0] or type(self._printer).__module__
         package = "dlconform.adapters" if package.startswith("dlconform.adapters.") else package
         scope = scope_of(self._printer)
-        tracer, graph = Tracer(scope, self._printer.namespaces, package), self.graph
+        tracer = Tracer(scope, self._printer.namespaces, package)
         values = {}
-        for name, array in self.call.inputs.items():
-            scope[f"_{self.inputs[name]}"] = array
-            source = self._printer.tensor(f"_{self.inputs[name]}", self._dtype_of(array))
-            values[name] = tracer.argument(self.inputs[name], array.shape, source)
+        for name, array in arrays.items():
+            scope[f"_{variables[name]}"] = array
+            source = self._printer.tensor(f"_{variables[name]}", self._dtype_of(array))
+            values[name] = tracer.argument(variables[name], array.shape, source)
         scalar = tracer.argument(SCALAR, (), repr(self.call.scalar))
         keywords = {name: tracer.make("path", source) for name, source in context.items()}
         for node in graph.nodes:
-            entry, inputs = bind_node(graph, node, self.table, training=self.call.training, **keywords)
-            attrs = followers(node.follows, scalar)
-            result = tracer.follow(entry)(*[None if name is None else values[name] for name in inputs], **attrs)
-            several = len(node.outputs) > 1 or (node.op in self._may_give_several and is_sequence(result))
+            if node.in_axes:
+                axes = {name: axis for name, axis in zip(node.inputs, node.in_axes) if name}
+                sliced = tracer.make("path", self._define_slice(node, context))
+                result = tracer.follow(self.table[VMAP])(sliced, tuple(axes.values()))(*map(values.get, axes))
+            else:
+                entry, inputs = bind_node(graph, node, self.table, training=self.call.training, **keywords)
+                attrs = followers(node.follows, scalar)
+                result = tracer.follow(entry)(*[None if name is None else values[name] for name in inputs], **attrs)
+            may_be_several = node.op in self._may_give_several and not node.in_axes
+            several = len(node.outputs) > 1 or (may_be_several and is_sequence(result))
             for position, name in enumerate(node.outputs):
                 values[name] = with_shape(result[position] if several else result, graph.shapes.get(name))
                 if graph.writes:
                     keep_in_place(values[name])
-        body = tracer.body([values[name] for name in self.outputs], self.fresh_name)
-        parameters = [*self.inputs.values(), *[SCALAR] * (self.call.scalar is not None)]
-        self.lines += [f"def f({', '.join(parameters)}):", *(f"    {line}" for line in body), "", ""]
+        body = tracer.body([values[name] for name in outputs], self.fresh_name)
+        parameters = [*variables.values(), *[SCALAR] * (self.call.scalar is not None and graph is self.graph)]
+        self.lines += [f"def {function}({', '.join(parameters)}):", *(f"    {line}" for line in body), "", ""]
+
+    def _define_slice(self, node: Node, context: Mapping[str, str]) -> str:
+        """Add the function that a node maps over its inputs, and return its name."""
+        graph = self.graph.slice_of(node)
+        arrays = {name: np.resize(self.call.inputs.get(name, 1.0), graph.shapes[name]) for name in graph.inputs}
+        variables = {name: self.inputs.get(name) or self.fresh_name("t") for name in arrays}
+        function = self.fresh_name("per_slice")
+        self._define(function, graph, arrays, variables, node.outputs, context)
+        return function
 
     def _dtype_of(self, array: Array) -> str:
         return self.graph.dtype if is_float(array) else str(array.dtype.name)

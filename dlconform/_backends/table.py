@@ -14,6 +14,8 @@ from dlconform._model.interface import Unsupported, require
 
 Table = Mapping[str, Callable[..., Any]]
 Program = Callable[[Mapping[str, Any]], "dict[str, Any]"]
+VMAP = "*:vmap"
+"""A table's key for the framework's `vmap(function, in_axes)`."""
 
 
 def gather_tables(package: str) -> Table:
@@ -56,6 +58,10 @@ def bind_node(
     graph: Graph, node: Node, table: Table, **context: Any
 ) -> tuple[Callable[..., Any], tuple[str | None, ...]]:
     """The node's entry with its keywords filled in, and the names of the values to call it with."""
+    if node.in_axes:
+        one_slice = graph.slice_of(node)
+        function, names = bind_node(one_slice, one_slice.nodes[0], table, **context)
+        return table[VMAP](function, tuple(axis if name else None for name, axis in zip(names, node.in_axes))), names
     if node.entry not in table:
         raise Unsupported(f"the framework has no {node.entry}")
     entry = table[node.entry]

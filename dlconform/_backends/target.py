@@ -10,6 +10,7 @@ from dlconform._cases.cases import Case
 from dlconform._model.interface import Unsupported
 from dlconform._model.remote import Raised
 from dlconform._model.target import Capability, Target
+from dlconform._oracle.storage import VIEWS
 
 
 class MissingKernel(Unsupported):
@@ -51,6 +52,8 @@ class BackendTarget:
 
     def applies(self, case: Case, needs: Iterable[Capability] = ()) -> bool:
         """Whether a check means anything here. Without gradients, one of gradients or of training does not."""
+        if case.variant.optional and self.lacks(case):
+            return False
         return self.spec.gradients or not (case.variant.of_gradients or Capability.STEP in needs)
 
     def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:
@@ -63,7 +66,10 @@ class BackendTarget:
         bare = Capability.OPERATORS if case.subject.kind != "model" else None
         inference = None if case.sample.training else Capability.INFERENCE
         writes = Capability.WRITES if graph.writes else None
-        absent = [need for need in (bare, inference, writes, case.variant.needs, *needs) if need and not self.has(need)]
+        views = Capability.LAYOUTS if writes and VIEWS.intersection(graph.ops) else None
+        absent = [
+            need for need in (bare, inference, writes, views, case.variant.needs, *needs) if need and not self.has(need)
+        ]
         return f"this target has no {absent[0].value}" if absent else ""
 
     def refusal(self, case: Case, error: Raised) -> Unsupported | None:

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from dlconform._cases.builder import Blueprint, blueprint
-from dlconform._cases.variants import MODE_VARIANTS, PLAIN, Variant, structure_variants, value_variants
+from dlconform._cases.rewrites import vmap_variants, write_variants
+from dlconform._cases.variants import NAN_MEMORY, PLAIN, Variant, mode_variants, structure_variants, value_variants
 from dlconform._model.call import Call
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.dtypes import DTYPES, is_float, round_to, storable
@@ -37,7 +38,7 @@ class Case:
 
     @property
     def blueprint(self) -> Blueprint:
-        return _blueprint(self.subject, self.sample, self.variant.wiring)
+        return _blueprint(self.subject, self.sample, self.variant.wiring, self.variant.rewrite)
 
     @property
     def runs_alone(self) -> bool:
@@ -77,6 +78,8 @@ class Case:
             name for name, spec in self.blueprint.leaves.items() if spec.differentiable and name != variant.frozen
         )
         seeded = [name for name in graph.outputs if is_float(values[name]) and variant.method != "forward_mode"]
+        if not variant.backward:
+            wrt, seeded = wrt if "grad_mode" in options else (), []
         call = Call(
             inputs={name: leaves[name] for name in graph.inputs},
             cotangents={name: self._direction(rng, name, values[name].shape) for name in seeded},
@@ -123,8 +126,13 @@ def direction(rng: Generator, shape: Shape) -> Array:
 
 
 @functools.lru_cache(maxsize=8192)
-def _blueprint(subject: Subject, base: Sample, wiring: tuple[tuple[str, str | None], ...]) -> Blueprint:
-    return blueprint(subject, base, wiring)
+def _blueprint(
+    subject: Subject,
+    base: Sample,
+    wiring: tuple[tuple[str, str | None], ...],
+    rewrite: Callable[[Blueprint], Blueprint] | None,
+) -> Blueprint:
+    return rewrite(_blueprint(subject, base, wiring, None)) if rewrite else blueprint(subject, base, wiring)
 
 
 def cases_of(subject: Subject, top_tier: int = 4) -> list[Case]:
@@ -148,17 +156,23 @@ def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
 
         plain = Case(subject, base, tier=0 if first else 1 if key else 2 if new_attrs else 3)
         yield plain
-        variants = list(_variants(plain)) if key and top_tier >= (2 if first else 4) else []
+        variants = list(_variants(plain)) if key and top_tier >= 2 else []
+        if not key and "empty" in plain.traits:  # no loop runs, so nothing may write to the result
+            yield Case(subject, base, "float32", NAN_MEMORY, 3)
         for variant in variants:  # exact zeros trip more kernels than any other variant does
-            yield Case(subject, base, "float32", variant, 4 if not first else 2 if variant.name == "zeros" else 3)
+            early = variant.early or (first and variant.name == "zeros")
+            yield Case(subject, base, "float32", variant, 2 if early else 3 if first else 4)
         for dtype in DTYPES[1:] if key else ("float64",):
             yield Case(subject, base, dtype, tier=1 if first else 4)
             if first and dtype == "float64":
                 numerical = [variant for variant in variants if variant.values or variant.name == "accumulate"]
-                yield from (Case(subject, base, dtype, variant, 4) for variant in numerical)
+                yield from (Case(subject, base, dtype, variant, 4) for variant in numerical if variant.method == "run")
 
 
 def _variants(plain: Case) -> Iterator[Variant]:
-    yield from value_variants(plain.subject, plain.blueprint)
-    yield from structure_variants(plain.subject, plain.blueprint, plain.concrete(0).graph.shapes)
-    yield from (variant for variant in MODE_VARIANTS if plain.sample.training or variant.name != "inference")
+    concrete, of_values = plain.concrete(0), list(value_variants(plain.subject, plain.blueprint))
+    yield from of_values
+    yield from structure_variants(plain.subject, plain.blueprint, concrete.graph.shapes)
+    yield from mode_variants(plain.subject, plain.sample.training, of_values)
+    yield from write_variants(plain.subject, concrete)
+    yield from vmap_variants(concrete)

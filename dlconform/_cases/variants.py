@@ -42,6 +42,13 @@ class Variant:
     """Whether it changes nothing in the forward pass, and so does not apply to a target without gradients."""
     words: str = ""
     """Completes "with ..." in the messages of `check_op`."""
+    rewrite: Callable[[Blueprint], Blueprint] | None = None
+    backward: bool = True
+    """False for a call without a derivative, in which no leaf requires a gradient unless a switch turns them off."""
+    optional: bool = False
+    """Whether a target that cannot run it gets no check of it, rather than an unsupported one."""
+    early: bool = False
+    """Whether it often selects another kernel or other compiled code, and so comes at tier 2 for every key sample."""
 
     def options_in(self, dtype: str) -> dict[str, Any]:
         """`options`, with a prefill that `dtype` holds exactly."""
@@ -57,7 +64,7 @@ class Variant:
     @property
     def keeps_program(self) -> bool:
         """Whether it changes nothing but values, and so needs no compilation of its own."""
-        return bool(self.values or self.copied or not self.name)
+        return bool(self.values or self.copied or not self.name) and self.method == "run"
 
 
 PLAIN = Variant()
@@ -126,13 +133,38 @@ PREFILLED = Variant(
     of_gradients=True,
     words=f"gradient buffers that hold {PREFILL} beforehand",
 )
+FORWARD_ONLY = Variant("forward-only", Capability.NO_BACKWARD, backward=False, of_gradients=True, optional=True)
+NAN_MEMORY = Variant("nan-memory", Capability.NAN_MEMORY, options={"poisoned": True}, optional=True)
+_FORWARD_MODE = Variant("forward-mode", Capability.FORWARD_MODE, "forward_mode", of_gradients=True)
+_SECOND_ORDER = Variant("second-order", Capability.SECOND_ORDER, "second_order", of_gradients=True)
 MODE_VARIANTS = (
     INFERENCE,
     ACCUMULATE,
     PREFILLED,
-    Variant("forward-mode", Capability.FORWARD_MODE, "forward_mode", of_gradients=True),
-    Variant("second-order", Capability.SECOND_ORDER, "second_order", of_gradients=True),
+    _FORWARD_MODE,
+    _SECOND_ORDER,
+    replace(
+        _FORWARD_MODE,
+        name="forward-mode:nested",
+        needs=Capability.NESTED_FORWARD_MODE,
+        options={"nested": True},
+        optional=True,
+    ),
+    FORWARD_ONLY,
+    replace(FORWARD_ONLY, name="no-grad", needs=Capability.GRAD_MODES, options={"grad_mode": "no_grad"}),
+    replace(FORWARD_ONLY, name="inference-mode", needs=Capability.GRAD_MODES, options={"grad_mode": "inference_mode"}),
+    NAN_MEMORY,
 )
+
+
+def mode_variants(subject: Subject, training: bool, of_values: Iterable[Variant]) -> Iterator[Variant]:
+    """The other ways to call a sample, and second derivatives at the special points among `of_values`."""
+    for variant in (each for each in MODE_VARIANTS if training or each is not INFERENCE):
+        # Compilers and graph optimizers fuse a chain otherwise when no backward pass needs its inner values.
+        yield replace(variant, early=True) if variant is FORWARD_ONLY and subject.kind == "chain" else variant
+    for special in (each for each in of_values if each.name in ("zeros", "landmarks") and not subject.exact):
+        name = f"{_SECOND_ORDER.name}:{special.name}"
+        yield replace(_SECOND_ORDER, name=name, values=special.values, meets_kinks=True, optional=True)
 
 
 def value_variants(subject: Subject, blueprint: Blueprint) -> Iterator[Variant]:
@@ -165,10 +197,16 @@ def structure_variants(subject: Subject, blueprint: Blueprint, shapes: Mapping[s
             inputs = [
                 name for name in inputs[:1] if blueprint.leaves[name].domain.allows and subject.kind == "operator"
             ]
-        yield from _in_layout(layout, "inputs", inputs, shapes)
+        for variant in _in_layout(layout, "inputs", inputs, shapes):
+            # Windows, normalizations and products have kernels for this layout. An elementwise operator has not.
+            own_kernel = layout == "channels-last" and subject.kind == "operator" and len(set(shapes.values())) > 1
+            yield replace(variant, early=True, optional=True) if own_kernel else variant
         yield from _in_layout(layout, "cotangent", blueprint.graph.outputs, shapes)
         if layout == "transposed" and len(inputs) > 1:
             yield from _in_layout(layout, "first-input", inputs[:1], shapes)
+    for role, names in (("inputs", blueprint.graph.inputs), ("cotangent", blueprint.graph.outputs)):
+        layouts, of_gradients = dict.fromkeys(names, "offset"), role == "cotangent"
+        yield Variant(f"offset:{role}", Capability.OFFSETS, layouts=layouts, of_gradients=of_gradients, optional=True)
 
 
 def call_variants(call: Call) -> Iterator[Variant]:
@@ -217,5 +255,5 @@ def _twins(blueprint: Blueprint, names: list[str]) -> tuple[str, str] | None:
 
 
 def can_lay_out(layout: str, shape: Shape) -> bool:
-    enough_axes = len(shape) >= _LAYOUT_RANKS[layout] and np.prod(shape) > 1
+    enough_axes = len(shape) >= _LAYOUT_RANKS.get(layout, 0) and np.prod(shape) > 1
     return bool(enough_axes and (layout != "broadcast" or shape[0] > 1))

@@ -17,6 +17,7 @@ _STEP = 2.0**-40
 # Far above what a step changes on a smooth function, far below any real jump.
 _JUMP = 2.0**-20
 _MOST_TIES = 64
+_DIRECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class Noise(NamedTuple):
     """The least change that counts as a kink."""
 
 
-def either_side(concrete: ConcreteCase) -> tuple[Tensors, Tensors]:
+def either_side(concrete: ConcreteCase, seed: int = 0) -> tuple[Tensors, Tensors]:
     """The gradients a tiny step to one side of the point, and to the other."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     leaves = concrete.leaves
     offsets = {
         name: rng.uniform(1, 2, leaves[name].shape) * rng.choice([-1, 1], leaves[name].shape)
@@ -54,6 +55,16 @@ def jumps(one: Array, other: Array) -> Array:
     size = np.nan_to_num(np.abs(one) + np.abs(other), posinf=0.0)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.abs(one - other) > _JUMP * (size + rms(size) + 1 / 16))
+
+
+def without_second_derivative(concrete: ConcreteCase) -> Tensors:
+    """By leaf, the elements at which the first or the second derivative jumps, or is not finite beside the point."""
+    rough = {name: np.asarray(False) for name in concrete.call.wrt}
+    for order in (replace(concrete, method="run"), concrete):
+        point = evaluate(order)[1]
+        for side in (side for seed in range(_DIRECTIONS) for side in either_side(order, seed)):
+            rough = {name: rough[name] | jumps(point[name], side[name]) | ~np.isfinite(side[name]) for name in rough}
+    return rough
 
 
 def _every_rank(concrete: ConcreteCase) -> Iterator[Tensors]:

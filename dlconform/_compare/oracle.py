@@ -47,6 +47,8 @@ class OracleReference(Reference):
             yield tolerance
         if (factor := self._last_slack()) > 1:
             yield (tolerance := replace(tolerance, budget=factor * tolerance.budget))
+        if key.field == "gradients" and self._rough:
+            yield replace(tolerance, free=tolerance.free | self._rough[key.name])
         if self.concrete.may_cancel and tolerance.budget.any():
             yield tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
 
@@ -91,7 +93,7 @@ class OracleReference(Reference):
             return f"input {key.name}"
         if key.field == "gradients" and method != "forward_mode":
             return f"{'d2' if method == 'second_order' else 'd'}/d{key.name}"
-        word = "output" if key.field == "outputs" else "tangent"
+        word = "output" if key.field == "outputs" else "tangent-of-tangent" if self.call.nested else "tangent"
         if len(graph.outputs) == 1:
             return word
         return f"{word}:{key.name}" if graph.params else f"{word}{graph.outputs.index(key.name)}"
@@ -161,6 +163,12 @@ class OracleReference(Reference):
         """None where probing is pointless: a network's kinks lie inside it, where jitter finds them."""
         concrete = self.concrete
         return kinks.either_side(concrete) if concrete.method == "run" and len(concrete.graph.nodes) == 1 else None
+
+    @functools.cached_property
+    def _rough(self) -> Tensors:
+        concrete = self.concrete
+        at_special_points = concrete.method == "second_order" and concrete.meets_kinks
+        return kinks.without_second_derivative(concrete) if at_special_points else {}
 
     @functools.cached_property
     def _subgradients(self) -> dict[str, kinks.Subgradients]:

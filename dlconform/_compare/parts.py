@@ -100,4 +100,4 @@ def without_weights(concrete: ConcreteCase) -> ConcreteCase:
 def forward_only(concrete: ConcreteCase) -> ConcreteCase:
     layouts = {name: layout for name, layout in concrete.call.layouts.items() if name in concrete.call.inputs}
     call = replace(concrete.call, cotangents={}, tangents={}, wrt=(), layouts=layouts, prefill=None, passes=1)
-    return replace(concrete, call=replace(call, accumulate=False, overwritten=()), method="run")
+    return replace(concrete, call=replace(call, accumulate=False, overwritten=(), nested=False), method="run")

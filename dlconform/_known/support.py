@@ -9,21 +9,33 @@ from dlconform._backends.discovery import load_backend
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
 from dlconform._known.versions import is_older
+from dlconform._model.target import Capability
 
 FILE_NAME = "support.toml"
 """It lies beside the backend's known defects."""
+_KINDS_OF_CALL = (
+    Capability.FORWARD_MODE,
+    Capability.NESTED_FORWARD_MODE,
+    Capability.SECOND_ORDER,
+    Capability.VMAP,
+    Capability.WRITES,
+)
 
 
 class TargetSupport(msgspec.Struct, forbid_unknown_fields=True):
     tier: int
     """The target runs every case of an operator or a chain up to this tier, but for the following."""
     refused: dict[str, list[str]] = msgspec.field(default_factory=dict)
-    """By dtype, `forward_mode` or `second_order`: the subjects of which the framework refuses such a case."""
+    """By dtype, or by a kind of call such as `forward_mode`: the subjects of which the framework refuses such a case.
+
+    A kind of call that is not listed, even as empty, was not recorded.
+    """
     declined: list[str] = msgspec.field(default_factory=list)
     """The subjects whose first case the adapter declares unsupported."""
 
     def refuses(self, case: Case) -> bool:
-        return case.subject.name in self.refused.get(group_of(case), ())
+        group = group_of(case)
+        return case.subject.name in self.refused[group] if group in self.refused else group != case.dtype
 
 
 class Support(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,7 +45,8 @@ class Support(msgspec.Struct, forbid_unknown_fields=True):
 
 def group_of(case: Case) -> str:
     """A key of `TargetSupport.refused`."""
-    return case.dtype if case.variant.method == "run" else case.variant.method
+    kind = Capability.WRITES if case.blueprint.graph.writes else case.variant.needs
+    return kind.name.lower() if kind and kind in _KINDS_OF_CALL else case.dtype
 
 
 def supported_since(target: BackendTarget, case: Case) -> str:

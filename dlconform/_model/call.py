@@ -42,8 +42,8 @@ class Call:
     training: bool = True
     """The framework's mode. Table entries that depend on it take `training`."""
     layouts: dict[str, str] = field(default_factory=dict)
-    """Memory layout by input name, or by output name for a cotangent: transposed, channels-last, strided or
-    broadcast (stride 0 along the first axis)."""
+    """Memory layout by input name, or by output name for a cotangent: transposed, channels-last, strided,
+    broadcast (stride 0 along the first axis) or, with OFFSETS, offset (contiguous, one element into its storage)."""
     prefill: float | None = None
     """What every gradient buffer holds beforehand."""
     accumulate: bool = False
@@ -58,6 +58,12 @@ class Call:
     """CALLS: a Python float that the function takes, for `Node.follows`."""
     overwritten: tuple[str, ...] = ()
     """CALLS: the inputs that are refilled between the passes. The backward pass must refuse, or be right."""
+    nested: bool = False
+    """NESTED_FORWARD_MODE: forward mode differentiates its own derivative once more, along the same tangents."""
+    grad_mode: str = ""
+    """GRAD_MODES: the switch that turns gradients off for this call, `no_grad` or `inference_mode`."""
+    poisoned: bool = False
+    """NAN_MEMORY: memory that the call allocates holds NaN until it is written to."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Tuple
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ class Node:
     """
     follows: dict[str, float] = field(default_factory=dict)
     """The attributes that are computed from `Call.scalar`, each with what is added to it. `attrs` holds the sums."""
+    in_axes: tuple[int | None, ...] = ()
+    """Under `vmap`: each input's mapped axis, or None if all slices share it. The outputs' is their first."""
 
     @property
     def entry(self) -> str:
@@ -84,6 +86,17 @@ class Graph:
     @property
     def writes(self) -> bool:
         return any(node.into for node in self.nodes)
+
+    def slice_of(self, node: Node) -> Graph:
+        """What a node under `vmap` maps: that node alone, on values without their mapped axis."""
+        axes = {**dict(zip(node.inputs, node.in_axes)), **dict.fromkeys(node.outputs, 0)}
+        shapes = {
+            name: tuple(size for position, size in enumerate(self.shapes[name]) if position != axis)
+            for name, axis in axes.items()
+            if name
+        }
+        nodes, inputs = (replace(node, in_axes=()),), tuple(dict.fromkeys(node.operands))
+        return replace(self, nodes=nodes, inputs=inputs, outputs=node.outputs, params=(), buffers=(), shapes=shapes)
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name)

@@ -3,8 +3,9 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import autograd.builtins
@@ -56,6 +57,9 @@ def evaluate(
         outputs.update({name: np.asarray(autograd.tracer.getval(values[name])) for name in graph.outputs})
         return autograd.builtins.tuple([values[name] for name in seeded])
 
+    def hessian_product(seeds: Any) -> Any:
+        return make_vjp(lambda at: make_vjp(function)(at)[0](seeds))(point)[0](tangents)
+
     point = tuple(leaves[name] for name in call.wrt)
     cotangents = tuple(widen(value) for value in call.cotangents.values())
     tangents = tuple(widen(call.tangents[name]) for name in call.wrt if call.tangents)
@@ -66,14 +70,12 @@ def evaluate(
         if concrete.method == "run":
             names, derivatives = call.wrt, make_vjp(function)(point)[0](cotangents)
         elif concrete.method == "second_order":
-            names, derivatives = (
-                call.wrt,
-                make_vjp(lambda at: make_vjp(function)(at)[0](cotangents))(point)[0](tangents),
-            )
+            names, derivatives = call.wrt, hessian_product(cotangents)
         else:
-            # A pullback is linear, so its own pullback is the forward derivative.
+            # Both are linear in the cotangents, so their own pullback is the first or second forward derivative.
             pullback, results = make_vjp(function)(point)
-            names, derivatives = seeded, make_vjp(pullback)(tuple(anp.zeros_like(y) for y in results))[0](tangents)
+            linear = hessian_product if call.nested else pullback
+            names, derivatives = seeded, make_vjp(linear)(tuple(anp.zeros_like(y) for y in results))[0](tangents)
     return outputs, {name: np.asarray(value, np.float64) for name, value in zip(names, derivatives, strict=True)}
 
 
@@ -126,5 +128,16 @@ def _trace(
 
 
 def _results(node: Node, function: Callable[..., Any], *inputs: Any) -> list[Any]:
+    if node.in_axes:
+        plain = replace(node, in_axes=())
+        by_slice = [_results(plain, function, *each) for each in _slices(inputs, node.in_axes)]
+        return [anp.stack(results) for results in zip(*by_slice, strict=True)]
     result = function(*inputs)
     return [result[i] for i in range(len(node.outputs))] if len(node.outputs) > 1 else [result]
+
+
+def _slices(inputs: Sequence[Any], axes: Sequence[int | None]) -> Iterator[list[Any]]:
+    mapped = {at: axis for at, axis in enumerate(axes) if axis is not None and inputs[at] is not None}
+    (size,) = {np.shape(inputs[at])[axis] for at, axis in mapped.items()}
+    for index in range(size):
+        yield [x[(*[slice(None)] * mapped[at], index, ...)] if at in mapped else x for at, x in enumerate(inputs)]

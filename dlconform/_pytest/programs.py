@@ -31,10 +31,10 @@ if TYPE_CHECKING:
 _OPERATOR_PROBES, _AFTER_A_CRASH = 60, 10
 _SIZE_PROBES = {Cost.LOW: 80, Cost.MEDIUM: 30, Cost.HIGH: 10}
 _ABILITIES = {
-    "inference": Capability.INFERENCE,
-    "layouts": Capability.LAYOUTS,
-    "writes": Capability.WRITES,
-    "calls": Capability.CALLS,
+    "inference": [Capability.INFERENCE],
+    "layouts": [Capability.LAYOUTS],
+    "writes": [Capability.WRITES, Capability.LAYOUTS],  # most go through views
+    "calls": [Capability.CALLS],
 }
 
 
@@ -67,7 +67,7 @@ def _stored(path: Path, is_shrunk: bool) -> list[tuple[Program, str]]:
 
 
 def generated(recipe: Recipe, target: BackendTarget) -> Program | None:
-    can = [word for word, capability in _ABILITIES.items() if target.has(capability)]
+    can = [word for word, needs in _ABILITIES.items() if target.has(*needs)]
     can += ["gradients"] * target.spec.gradients
     case = generate(recipe, frozenset((*target.backend.operators, *target.backend.forms)), can)
     return case and program_of(recipe.name, case)

@@ -1,0 +1,7 @@
+"""Functions of other entries."""
+
+import jax
+
+from dlconform.adapter import VMAP, Table
+
+OPS: Table = {VMAP: jax.vmap}
