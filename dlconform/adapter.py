@@ -8,13 +8,28 @@ from dlconform._backends.table import VMAP, Program, Table, bind, bind_node, gat
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
 from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run
-from dlconform._model.dtypes import DTYPES, Bfloat16, dtype_of
+from dlconform._model.dtypes import (
+    ALL_DTYPES,
+    DTYPE_TABLE,
+    DTYPES,
+    EMULATED,
+    FLOAT8,
+    INTEGRAL,
+    Bfloat16,
+    dtype_of,
+    marked,
+)
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.interface import Adapter, Executor, FellBack, Refusal, Unsupported, require
 from dlconform._model.target import Capability, Cost, Reach, Route, Target
 
 __all__ = [
+    "ALL_DTYPES",
     "DTYPES",
+    "DTYPE_TABLE",
+    "EMULATED",
+    "FLOAT8",
+    "INTEGRAL",
     "REFILL",
     "SCALAR",
     "VMAP",
@@ -50,6 +65,7 @@ __all__ = [
     "dtype_of",
     "encode",
     "gather_tables",
+    "marked",
     "nan_in_new_memory",
     "own_operators",
     "preload",

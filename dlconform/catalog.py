@@ -3,6 +3,18 @@
 from dlconform._cases.builder import Builder
 from dlconform._model.call import Earlier
 from dlconform._model.concrete import ConcreteCase
+from dlconform._model.dtypes import (
+    ALL_DTYPES,
+    DTYPE_TABLE,
+    DTYPES,
+    FLOAT8,
+    FLOATS,
+    INTEGERS,
+    INTEGRAL,
+    NUMBERS,
+    NUMBERS_AND_BOOL,
+    SIGNED,
+)
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.inputs import (
     Domain,
@@ -18,11 +30,21 @@ from dlconform._model.inputs import (
     positive,
     real,
 )
-from dlconform._model.samples import Sample, in_inference, sample, varied, with_traits
+from dlconform._model.samples import Sample, in_inference, only_in, sample, varied, with_traits
 from dlconform._oracle.registry import Slack, Subject, chain, model, operator
 from dlconform._programs.draft import Draft, Rejected
 
 __all__ = [
+    "ALL_DTYPES",
+    "DTYPES",
+    "DTYPE_TABLE",
+    "FLOAT8",
+    "FLOATS",
+    "INTEGERS",
+    "INTEGRAL",
+    "NUMBERS",
+    "NUMBERS_AND_BOOL",
+    "SIGNED",
     "Array",
     "Builder",
     "ConcreteCase",
@@ -47,6 +69,7 @@ __all__ = [
     "mask",
     "model",
     "nonzero",
+    "only_in",
     "operator",
     "pattern",
     "positive",

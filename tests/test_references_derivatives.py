@@ -29,6 +29,8 @@ HIDDEN_KINKS = {
 
 
 def changes_its_gradient_on_purpose(case):
+    if case.subject.name == "Cast":  # the gradient passes through the rounding
+        return True
     return case.attrs.get("padding_idx") is not None or case.attrs.get("scale_grad_by_freq")
 
 
@@ -120,7 +122,7 @@ def test_derivatives_match_differences(op):
     assert not wrong, "\n".join(wrong)
     ordinary = {case.id: each for case, each in found.items() if each and not case.variant.name}
     unchecked = [name for name, each in ordinary.items() if each.get("second") != "right"]
-    assert len(unchecked) < len(ordinary) / 4, "\n".join(["Differences say nothing about:", *unchecked])
+    assert len(unchecked) < max(1, len(ordinary) / 4), "\n".join(["Differences say nothing about:", *unchecked])
 
 
 def _faulty(function, variant):

@@ -13,12 +13,13 @@ import pytest
 from dlconform import fixtures
 from dlconform._onnx.importer import convert
 from dlconform._onnx.steps import is_standard
-from dlconform._onnx.survey import SYNONYMS, is_floating
+from dlconform._onnx.survey import DISCRETE, SYNONYMS, is_floating
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import SUBJECTS
 
 fixtures.load()
 IN_ONNX = [name for name, subject in SUBJECTS.items() if subject.kind == "operator" and onnx.defs.has(name)]
+IN_ONNX = [name for name in IN_ONNX if name not in DISCRETE]  # test_references_discrete.py has those
 
 # These operators' further outputs (masks, indices, statistics) carry no gradient, and the catalog has only the first.
 FIRST_OUTPUT_ONLY = {"BatchNormalization", "Dropout", "LayerNormalization", "MaxPool"}

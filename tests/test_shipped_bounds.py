@@ -14,10 +14,11 @@ from dlconform._compare.oracle import OracleReference
 from dlconform._known.entry import Situation
 from dlconform._known.reading import read_defects
 from dlconform._model.call import Run
-from dlconform._model.dtypes import is_float, stored_like
+from dlconform._model.dtypes import DTYPE_TABLE, is_float, marked, round_to
 from dlconform._model.mismatch import Deviation, Mismatch
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.types import float_dtype
 
 fixtures.load()
 ENTRIES = {
@@ -67,10 +68,14 @@ def covered(entry):
 def mismatches_with(fault, where):
     """Of the oracle's answer, with the fault in every tensor."""
     concrete = where.case.concrete(0)
-    like = next(each for each in concrete.leaves.values() if is_float(each))
-    tensors = [
-        {name: stored_like(fault(np.asarray(x)), like) for name, x in each.items()} for each in evaluate(concrete)
-    ]
+
+    def spoiled(name, right):
+        if is_float(right):
+            return marked(round_to(fault(right), dtype := float_dtype(concrete.graph, name)), dtype)
+        room = DTYPE_TABLE[right.dtype.name].largest / 2
+        return ~right if right.dtype == bool else np.fmod(np.nan_to_num(fault(right * 1.0)), room).astype(right.dtype)
+
+    tensors = [{name: spoiled(name, np.asarray(x)) for name, x in each.items()} for each in evaluate(concrete)]
     comparison = judge(OracleReference(concrete), Run(*tensors))
     return [each for each in (*comparison.mismatches, *comparison.rest()) if each.deviation]
 

@@ -13,6 +13,7 @@ REFUSALS = (
     Refusal(r"scatter_mul gradients are only implemented if", "JAX has no derivative of a product at repeated indices"),
     Refusal(r"NotImplementedError: .*Unsupported dtype b?float16", "JAX has no kernel for this dtype", _HALVES),
     Refusal(r"TypeError: \w+ does not accept dtype b?float16", "JAX has no kernel for this dtype", _HALVES),
+    Refusal(r"TypeError: \w+ does not accept dtype bool", "JAX has no kernel for this dtype", ("bool",)),
     Refusal(r"Unsupported dtype B?F16 in \w+", "cuSOLVER has no kernel for this dtype", _HALVES),
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", _HALVES),
     Refusal(r"can't apply forward-mode autodiff \(jvp\) to a custom_vjp", "no forward mode", methods=_FORWARD),

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.extend.backend
 
-from dlconform.adapter import DTYPES, Capability, Cost, Reach, Route, Target
+from dlconform.adapter import ALL_DTYPES, Capability, Cost, Reach, Route, Target
 
 _DOCS = "https://docs.jax.dev/en/latest/_autosummary"
 ROUTES = (
@@ -32,7 +32,7 @@ _FIRST_WITH_TF32 = 8.0
 
 
 def discover() -> list[Target]:
-    jit = Target("cpu", "jit", DTYPES, _ONE_DEVICE, Cost.MEDIUM, batched=True, routes=ROUTES)
+    jit = Target("cpu", "jit", ALL_DTYPES, _ONE_DEVICE, Cost.MEDIUM, batched=True, routes=ROUTES)
     eager = replace(jit, mode="eager", cost=Cost.HIGH, batched=False)
     targets = [
         jit,

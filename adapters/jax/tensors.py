@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dlconform.adapter import Array, Bfloat16
+from dlconform.adapter import Array, marked
 
 Tensors = Dict[str, Any]
 
@@ -23,8 +23,7 @@ def put(arrays: Mapping[str, Array], dtype: str, placement: Any) -> Tensors:
 
 
 def to_numpy(tensor: Any) -> Array:
-    array = np.asarray(tensor)
-    return array.astype(np.float32).view(Bfloat16) if array.dtype == jnp.bfloat16 else array
+    return marked(np.asarray(tensor))
 
 
 def fetch(tensors: Tensors) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dlconform.adapter import Refusal
 
 _NO_KERNEL = "MXNet has no kernel for this dtype"
+_INTEGERS = ("int32", "int64")
 _SECOND = ("second_order",)
 
 REFUSALS = (
@@ -11,7 +12,8 @@ REFUSALS = (
     Refusal(r"Cannot broadcast gamma to data", "MXNet's PReLU cannot broadcast such slopes"),
     Refusal(r"Dilate is not supported in 3d deconvolution", "MXNet does not dilate a 3-D deconvolution"),
     Refusal(r"Only 1D or 2D Deconvolution is natively supported", "only MKLDNN has a 3-D deconvolution"),
-    Refusal(r"dot only supports float32/float64 for CPU", _NO_KERNEL, ("float16",)),
+    Refusal(r"dot only supports float32/float64 for CPU", _NO_KERNEL, ("float16", *_INTEGERS)),
+    Refusal(r"only supports? (32-bit and 64-bit )?floating point", _NO_KERNEL, _INTEGERS),
     Refusal(
         r"requires uniform type. Expected 'float32' v.s. given 'float16'",
         "MXNet wants float32 weights here",

@@ -34,7 +34,9 @@ _CONTEXTS = (*_STORED, Capability.REPLICAS, Capability.STEP)
 
 
 def discover() -> list[Target]:
-    eager = Target("cpu", "eager", ("float32", "float64", "float16"), _IMPERATIVE, routes=_GLUON_ROUTES)
+    eager = Target(
+        "cpu", "eager", ("float32", "float64", "float16", "int64", "int32"), _IMPERATIVE, routes=_GLUON_ROUTES
+    )
     single = replace(eager, dtypes=("float32",))
     modes = [
         eager,

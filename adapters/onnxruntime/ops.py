@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 import numpy as np
 import onnx
 
-from dlconform.adapter import Shape, require
+from dlconform.adapter import FLOAT8, Shape, require
 
 from .model import Builder
 from .runtime import NEWEST_OPSET, element_type, stored
@@ -23,6 +23,8 @@ _STANDARD = """
     LpPool MatMul Max MaxPool Min Mish Mul Neg NegativeLogLikelihoodLoss PRelu Pow Reciprocal Relu ReverseSequence Round
     Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign SpaceToDepth Sqrt Sub Sum Swish Tan Tanh
     ThresholdedRelu Transpose Where
+    And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor DequantizeLinear Equal Greater GreaterOrEqual IsInf IsNaN
+    Less LessOrEqual MatMulInteger Not Or Xor
 """.split()  # noqa: SIM905
 _REDUCTIONS = ("L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 # The catalog's attributes that ONNX takes as further inputs, in its order.
@@ -194,7 +196,33 @@ def _clipped(x: str, *, F: Builder, dtype: str, min_val: float, max_val: float) 
 
 
 def _with_scalar(op: str) -> Entry:
-    return lambda x, *, F, dtype, value: F.add(op, x, _scalar(value, dtype))
+    def entry(x: str, *, F: Builder, dtype: str, value: float) -> Any:
+        number = _scalar(value, dtype)
+        return F.add(op, x, F.CastLike(number, x) if isinstance(value, int) else number)  # x may hold integers
+
+    return entry
+
+
+def _index_of(op: str) -> Entry:
+    def entry(x: str, *, F: Builder, axis: int | None, keepdims: int, select_last_index: int) -> Any:
+        require(axis is not None, f"ONNX's {op} works along one axis")
+        return _node(F, op, x, axis=axis, keepdims=keepdims, select_last_index=select_last_index)
+
+    return entry
+
+
+def _cast(x: str, *, F: Builder, to: str, saturate: int) -> Any:
+    return _node(F, "Cast", x, to=element_type(to), saturate=saturate if to in FLOAT8 else None)
+
+
+def _one_hot(indices: str, *, F: Builder, shapes: Sequence[Shape], depth: int, axis: int, to: str) -> Any:
+    require(shapes[0], "ONNX's OneHot takes no scalar")
+    values = np.array([0, 1], onnx.helper.tensor_dtype_to_np_dtype(element_type(to)))
+    return F.OneHot(indices, _integers(depth), values, axis=axis)
+
+
+def _quantize(*inputs: str | None, F: Builder, axis: int, to: str) -> Any:
+    return _node(F, "QuantizeLinear", *inputs, axis=axis, output_dtype=None if inputs[2] else element_type(to))
 
 
 def _in_runtime(*ops: str) -> list[str]:
@@ -207,24 +235,34 @@ OPS: dict[str, Entry] = {
     **{op: _recurrent(op) for op in ("GRU", "LSTM", "RNN")},
     **{op: _taking_attributes(op, _attention) for op in _in_runtime("Attention")},
     "BatchNormalization": _batch_normalization,
+    **{op: _index_of(op) for op in ("ArgMax", "ArgMin")},
+    "Cast": _cast,
     "Clip": _clip,
     "Dropout": _dropout,
     "Einsum": _einsum,
     "Mod": _mod,
+    "OneHot": _one_hot,
     "Pad": _pad,
+    "QuantizeLinear": _quantize,
     "Resize": _taking_attributes("Resize", _resize),
     "ScatterElements": _scatter_elements,
     "Split": _split,
     "TopK": _top_k,
     # One node each, as exporters write them.
     **{f"{op}Scalar": _with_scalar(op) for op in ("Add", "Div", "Mul")},
+    "ArgSort": lambda x, *, F, shapes, axis, descending: _sort(x, F=F, shapes=shapes, axis=axis, descending=descending)[
+        1
+    ],
     "Embedding": lambda indices, weight, *, F: F.Gather(weight, indices),
     "Flip": _flip,
     "HardTanh": _clipped,
     "Inverse": lambda a, *, F: F.Inverse(a, domain=_MICROSOFT),
     "PowScalar": lambda x, *, F, dtype, exponent: F.Pow(x, _scalar(exponent, dtype)),
+    "ReduceAll": _standard("ReduceMin"),
+    "ReduceAny": _standard("ReduceMax"),
     "Relu6": lambda x, *, F, dtype: _clipped(x, F=F, dtype=dtype, min_val=0, max_val=6),
     "Rsqrt": lambda x, *, F, dtype: F.Pow(x, _scalar(-0.5, dtype)),
     "Sort": _sort,
     "Square": lambda x, *, F, dtype: F.Pow(x, _scalar(2, dtype)),
+    "TruncateDivide": lambda a, b, *, F: F.Div(a, b),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx
 
-from dlconform.adapter import Printer, Script, require
+from dlconform.adapter import EMULATED, Printer, Script, require
 
 from .executor import split_inputs
 from .model import Model
@@ -26,7 +26,8 @@ class OnnxRuntimePrinter(Printer):
 
     def write(self, script: Script) -> str:
         field, wanted = script.wanted
-        require(script.graph.dtype != "bfloat16" and field == "outputs", "only outputs that NumPy can hold are printed")
+        dtypes = {script.graph.dtype, *(node.attrs.get("to") for node in script.graph.nodes)}
+        require(dtypes.isdisjoint(EMULATED) and field == "outputs", "only outputs that NumPy can hold are printed")
         model, target = Model(script.graph, script.table, script.call.training), script.target
         fed, weights = split_inputs(script.graph, script.call, target)
         feeds = ", ".join(f"{name!r}: {script.tensor(array)}" for name, array in fed.items())

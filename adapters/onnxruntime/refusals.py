@@ -1,6 +1,6 @@
 """The errors by which ONNX Runtime says that it lacks something."""
 
-from dlconform.adapter import Refusal
+from dlconform.adapter import INTEGRAL, Refusal
 
 REFUSALS = (
     Refusal(
@@ -12,10 +12,11 @@ REFUSALS = (
         "the provider has no kernel for this, and would leave it to the CPU",
     ),
     Refusal(
-        r"Type 'tensor\((bfloat16|double|float16)\)' of input parameter .* is invalid",
+        r"Type 'tensor\((bfloat16|double|float16|u?int\d+|bool)\)' of input parameter .* is invalid",
         "ONNX does not define the operator for this dtype",
-        dtypes=("float64", "float16", "bfloat16"),
+        dtypes=("float64", "float16", "bfloat16", *INTEGRAL),
     ),
+    Refusal(r"is not defined for empty set with bool type", "the provider reduces no empty axis of Booleans"),
     Refusal(r"operator does not support double yet", "the provider has no kernel for this", dtypes=("float64",)),
     Refusal(
         r"data type is not supported with Scatter",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from dlconform.adapter import Array, Bfloat16
+from dlconform.adapter import ALL_DTYPES, EMULATED, Array, marked
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports each model to Microsoft; read when it is imported
 import onnxruntime as ort
@@ -20,11 +20,11 @@ NEWEST_OPSET = min(
     onnx.defs.onnx_opset_version(),
     max(each.since_version for each in ort.capi._pybind_state.get_all_operator_schema() if not each.domain),
 )
-_FLOATS = {"float32": "FLOAT", "float64": "DOUBLE", "float16": "FLOAT16", "bfloat16": "BFLOAT16"}
+_NAMES = {**{name: name.replace("_", "").upper() for name in ALL_DTYPES}, "float32": "FLOAT", "float64": "DOUBLE"}
 
 
 def element_type(dtype: str) -> int:
-    return int(onnx.TensorProto.DataType.Value(_FLOATS[dtype]))
+    return int(onnx.TensorProto.DataType.Value(_NAMES[dtype]))
 
 
 def stored(array: Array, dtype: str) -> Array:
@@ -34,16 +34,16 @@ def stored(array: Array, dtype: str) -> Array:
 
 
 def to_value(array: Array, dtype: str) -> Any:
-    if dtype == "bfloat16" and array.dtype.kind == "f":
-        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(
-            stored(array, dtype).view(np.uint16), element_type(dtype)
-        )
-    return ort.OrtValue.ortvalue_from_numpy(stored(array, dtype))
+    values = stored(array, dtype)
+    if dtype in EMULATED and array.dtype.kind == "f":
+        return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(values.view(f"u{values.itemsize}"), element_type(dtype))
+    return ort.OrtValue.ortvalue_from_numpy(values)
 
 
 def to_array(value: Any) -> Array:
     """A copy of an OrtValue on the host."""
-    if value.element_type() != onnx.TensorProto.BFLOAT16:
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    if dtype.name not in EMULATED:
         return np.array(value.numpy())
-    bits = np.frombuffer(ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes()), np.uint16)
-    return (bits.astype(np.uint32) << 16).view(np.float32).reshape(value.shape()).view(Bfloat16)
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return marked(np.frombuffer(data, dtype).reshape(value.shape()))

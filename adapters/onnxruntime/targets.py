@@ -7,7 +7,7 @@ from typing import Any, Mapping
 
 import onnx
 
-from dlconform.adapter import DTYPES, Capability, FellBack, Reach, Route, Target
+from dlconform.adapter import ALL_DTYPES, Capability, FellBack, Reach, Route, Target
 
 from .runtime import ort
 
@@ -36,7 +36,7 @@ def discover() -> list[Target]:
         Target(
             device,
             mode,
-            DTYPES,
+            ALL_DTYPES,
             _CAPABILITIES,
             hardware=_hardware(provider),
             routes=_ROUTES,

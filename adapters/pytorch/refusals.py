@@ -1,6 +1,6 @@
 """Errors by which PyTorch itself says that it lacks a kernel or a derivative."""
 
-from dlconform.adapter import Refusal
+from dlconform.adapter import FLOAT8, INTEGRAL, Refusal
 
 _NO_KERNEL = "PyTorch has no kernel for this dtype"
 _NO_FORWARD = "PyTorch has no forward-mode derivative for this operator"
@@ -22,6 +22,11 @@ REFUSALS = (
     Refusal(r"DispatchStub: unsupported device type", "this device has no kernel for this operator"),
     Refusal(r"(\"(?P<kernel>\w+)\" )?not implemented for '(torch\.)?Half'", _NO_KERNEL, ("float16",)),
     Refusal(r"(\"(?P<kernel>\w+)\" )?not implemented for '(torch\.)?BFloat16'", _NO_KERNEL, ("bfloat16",)),
+    Refusal(
+        r"\"(?P<kernel>\w+)\" not implemented for '(Bool|Byte|Char|Short|Int|Long|UInt\d+|Float8\w+)'",
+        _NO_KERNEL,
+        (*INTEGRAL, *FLOAT8),
+    ),
     Refusal(r"linalg\.\w+: Low precision dtypes not supported", _NO_KERNEL, ("float16", "bfloat16")),
     Refusal(r"Trying to use forward AD with \S+ that does not support it", _NO_FORWARD, methods=("forward_mode",)),
     Refusal(r"You must implement the jvp function for custom autograd", _NO_FORWARD, methods=("forward_mode",)),

@@ -12,7 +12,7 @@ from typing import Callable
 
 import torch
 
-from dlconform.adapter import DTYPES, Capability, Cost, Target, Unsupported
+from dlconform.adapter import ALL_DTYPES, DTYPES, FLOAT8, Capability, Cost, Target, Unsupported
 
 from .modes import MODES
 from .routes import DDP_ROUTES, ROUTES
@@ -25,6 +25,8 @@ _SWITCHES = (Capability.GRAD_MODES, Capability.NAN_MEMORY, Capability.VMAP)
 _STRIDED = (*_ANY_ORDER, *_VIEWS, *_SWITCHES)
 _EVERYTHING = (*_STRIDED, Capability.MOVE)
 _WITHOUT_FLOAT64 = tuple(dtype for dtype in DTYPES if dtype != "float64")
+_STORED_ONLY = (*FLOAT8, "uint16", "uint32", "uint64")
+"""Even the CPU does not add these."""
 _DECOMPOSING = "aot_eager_decomp_partition"
 """Inductor's decompositions and partitioner, without its generated code."""
 
@@ -97,7 +99,8 @@ def _dtypes_of(device: torch.device) -> tuple[str, ...]:
         ones = torch.ones(1, dtype=getattr(torch, dtype))
         return _succeeds(lambda: ones.to(device).cpu()) + _succeeds(lambda: (ones.to(device) + ones.to(device)).cpu())
 
-    return tuple(dtype for dtype in DTYPES if reach(dtype) >= reach("float32"))
+    needed = {dtype: min(reach("float32"), 1 if dtype in _STORED_ONLY else 2) for dtype in ALL_DTYPES}
+    return tuple(dtype for dtype in ALL_DTYPES if reach(dtype) >= needed[dtype])
 
 
 def _succeeds(action: Callable[[], object]) -> bool:
@@ -109,7 +112,7 @@ def _succeeds(action: Callable[[], object]) -> bool:
 
 
 def _cpu_targets() -> list[Target]:
-    eager = _eager("cpu", DTYPES)
+    eager = _eager("cpu", ALL_DTYPES)
     has_lazy = register_lazy_device()
     targets = [eager if has_lazy else replace(eager, capabilities=_STRIDED)]
     if torch.backends.mkldnn.is_available():  # which has no float64 kernels
@@ -147,7 +150,7 @@ def _has_triton() -> bool:
 def _cuda_targets(index: int) -> list[Target]:
     card = torch.cuda.get_device_properties(index)
     since_ampere = card.major >= 8
-    dtypes = tuple(dtype for dtype in DTYPES if since_ampere or dtype != "bfloat16")
+    dtypes = tuple(dtype for dtype in ALL_DTYPES if since_ampere or dtype != "bfloat16")
     eager = _eager(f"cuda:{index}", dtypes, card.name)
     targets = [eager, _channels_last(eager), _mixed(eager, "autocast", "bfloat16" if since_ampere else "float16")]
     if since_ampere and not torch.version.hip:

@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict
 import numpy as np
 import torch
 
-from dlconform.adapter import Array, Bfloat16
+from dlconform.adapter import EMULATED, Array, marked
 
 Tensor = Any
 Tensors = Dict[str, Tensor]
@@ -24,9 +24,8 @@ def to_tensor(array: Array, dtype: str, device: torch.device) -> Tensor:
 def to_array(tensor: Tensor) -> Array:
     """A live view where PyTorch gives one: on the CPU, in a dtype that NumPy has."""
     tensor = tensor.detach().cpu()
-    is_bfloat16 = tensor.dtype == torch.bfloat16
-    array: Array = (tensor.float() if is_bfloat16 else tensor).numpy(force=True)
-    return array.view(Bfloat16) if is_bfloat16 else array
+    dtype = str(tensor.dtype).rpartition(".")[2]
+    return marked((tensor.float() if dtype in EMULATED else tensor).numpy(force=True), dtype)
 
 
 def snapshot(tensors: Tensors) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Errors by which TensorFlow itself says that it lacks a kernel or a derivative."""
 
-from dlconform.adapter import Refusal
+from dlconform.adapter import ALL_DTYPES, FLOAT8, INTEGRAL, Refusal
 
-_NOT_FLOAT32 = ("float64", "float16", "bfloat16")
+_NOT_FLOAT32 = tuple(name for name in ALL_DTYPES if name != "float32")
 _HIGHER = ("forward_mode", "second_order")
 _NO_KERNEL = "TensorFlow has no kernel for this dtype"
 _NOT_HERE = "TensorFlow has no kernel for this on this device"
@@ -22,6 +22,8 @@ REFUSALS = (
     Refusal(r"No OpKernel was registered to support Op", _NO_KERNEL, _NOT_FLOAT32),
     Refusal(r"Value for attr '\w+' of \w+ is not in the list of allowed values", _NO_KERNEL, _NOT_FLOAT32),
     Refusal(r"Value passed to parameter '\w+' has DataType \w+ not in list of allowed", _NO_KERNEL, _NOT_FLOAT32),
+    Refusal(r"Cast \w+ to \w+ is not supported", _NO_KERNEL, FLOAT8),
+    Refusal(r"TileOp : The input data type is not supported", _NO_KERNEL, INTEGRAL),
     Refusal(r"No registered '\w+' OpKernel for '?XLA_(CPU|GPU)_JIT", "XLA has no kernel for this operation"),
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", ("float16", "bfloat16")),
     Refusal(rf"{_OP}Could not satisfy explicit device .* no supported kernel for (?!CPU)\w+ devices", _NOT_HERE),

@@ -8,11 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from dlconform.adapter import DTYPES, Capability, Cost, Target
+from dlconform.adapter import ALL_DTYPES, DTYPES, Capability, Cost, Target
 
 from .modes import Mode, onednn_has_bfloat16
 from .routes import ROUTES
 
+_DTYPES = tuple(name for name in ALL_DTYPES if not name.endswith("fnuz"))  # it has no kernels for those
 _STORED = (Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.INFERENCE)
 _CALLS = (Capability.NO_BACKWARD, Capability.FORWARD_MODE, Capability.SECOND_ORDER)
 _ONE_DEVICE = (Capability.OPERATORS, *_CALLS, Capability.NAMES, *_STORED)
@@ -49,7 +50,7 @@ def _plugged_modes(device: Any) -> list[Mode]:
 
 
 def _cpu_modes() -> list[Mode]:
-    eager = Mode(Target("cpu", "eager", DTYPES, _MOVABLE, routes=ROUTES), "CPU:0", "CPU:1")
+    eager = Mode(Target("cpu", "eager", _DTYPES, _MOVABLE, routes=ROUTES), "CPU:0", "CPU:1")
     modes = [eager, *_compiled(eager)]
     if sys.platform != "darwin":  # those builds have no oneDNN
         dtypes = ("float32", "float16", "bfloat16")
@@ -62,7 +63,7 @@ def _cpu_modes() -> list[Mode]:
 
 def gpu_modes(index: int, details: dict[str, Any]) -> list[Mode]:
     hardware = details.get("device_name", "unnamed GPU")
-    target = Target(f"cuda:{index}", "eager", DTYPES, _MOVABLE, hardware=hardware, routes=ROUTES)
+    target = Target(f"cuda:{index}", "eager", _DTYPES, _MOVABLE, hardware=hardware, routes=ROUTES)
     eager = Mode(target, f"GPU:{index}", "CPU:0")
     modes = [eager, *_compiled(eager)]
     generation = details.get("compute_capability", (0, 0))[0]
@@ -76,7 +77,7 @@ def gpu_modes(index: int, details: dict[str, Any]) -> list[Mode]:
 
 
 def _compiled(eager: Mode) -> list[Mode]:
-    graph = _variant(eager, "graph", dtypes=("float32", "float64"), cost=Cost.MEDIUM)
+    graph = _variant(eager, "graph", dtypes=("float32", "float64", "int32", "bool"), cost=Cost.MEDIUM)
     # Nested accumulators trace functions for every operation, which takes far longer than eager mode's cost allows.
     graph = _variant(graph, "graph", capabilities=(*graph.target.capabilities, Capability.NESTED_FORWARD_MODE))
     # An XLA program lives on one device, so nothing can move within it.

@@ -7,7 +7,7 @@ from typing import Any, Dict, Mapping
 import numpy as np
 import tensorflow as tf
 
-from dlconform.adapter import Array, Bfloat16, FellBack
+from dlconform.adapter import Array, FellBack, marked
 
 Tensors = Dict[str, Any]
 
@@ -24,8 +24,7 @@ def to_tensors(arrays: Mapping[str, Array], dtype: str, device: str) -> Tensors:
 
 def to_array(value: Any) -> Array:
     """A tensor's, a variable's or an array's values."""
-    array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
-    return array.astype(np.float32).view(Bfloat16) if array.dtype == tf.bfloat16.as_numpy_dtype else array
+    return marked(np.asarray(value.numpy() if hasattr(value, "numpy") else value))
 
 
 def to_arrays(tensors: Tensors) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import ConcreteCase
+from dlconform._model.dtypes import INTEGRAL
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import FellBack, Unsupported
 from dlconform._model.remote import FRAMEWORK_ERRORS, Died, GivenUp, Raised
@@ -98,7 +99,7 @@ class Batcher:
 
 
 def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
-    """The batch of each case. A batch shares its dtype and the way in which it is called.
+    """The batch of each case. A batch shares the way in which it is called, and a float dtype or none.
 
     Cases that differ in their values alone are one program, and stay together.
     """
@@ -106,9 +107,17 @@ def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
     for case in cases:
         options = {"training": case.sample.training, **case.variant.options}
         programs = kinds.setdefault(
-            (case.dtype, case.variant.method, case.variant.backward, *sorted(options.items())), {}
+            (
+                case.float_dtype,
+                case.dtype in INTEGRAL,
+                case.variant.method,
+                case.variant.backward,
+                *sorted(options.items()),
+            ),
+            {},
         )
-        programs.setdefault((case.subject, case.sample) if case.variant.keeps_program else case, []).append(case)
+        program = (case.subject, case.sample, case.dtype) if case.variant.keeps_program else case
+        programs.setdefault(program, []).append(case)
     found: dict[Case, list[Case]] = {}
     for members in (list(programs.values()) for programs in kinds.values()):
         for start in range(0, len(members), _MOST_PROGRAMS):
@@ -137,6 +146,7 @@ def in_rounds(programs: Sequence[Sequence[ConcreteCase]]) -> list[ConcreteCase]:
 def _same_program(one: ConcreteCase, other: ConcreteCase) -> bool:
     """Weights are given when a graph is opened, so a case that has any shares with none."""
     same_call = (one.call.wrt, one.call.layouts) == (other.call.wrt, other.call.layouts)
+    same_call &= [x.dtype for x in one.call.inputs.values()] == [x.dtype for x in other.call.inputs.values()]
     return same_call and not one.params and one.graph == other.graph
 
 

@@ -14,7 +14,7 @@ from dlconform._backends.implementations import own_operators
 from dlconform._backends.preload import preload
 from dlconform._backends.printing import framework_names
 from dlconform._model.call import Run
-from dlconform._model.dtypes import DTYPES
+from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.graph import Graph
 from dlconform._model.interface import Adapter, Executor
 from dlconform._model.target import Capability, Target
@@ -72,7 +72,10 @@ def describe(adapter: Adapter, compilers: list[str] | None = None) -> dict[str, 
         _demand(
             re.fullmatch(r"[\w:.+-]+/[\w:.+-]+", name), f"the target {name!r} needs one word each for device and mode"
         )
-        _demand(set(target.dtypes) <= set(DTYPES), f"the dtypes of {name} must be a tuple out of {', '.join(DTYPES)}")
+        _demand(
+            set(target.dtypes) <= set(ALL_DTYPES),
+            f"the dtypes of {name} must be a tuple out of {', '.join(ALL_DTYPES)}",
+        )
         _demand(all(isinstance(each, Capability) for each in target.capabilities), f"{name} lists a non-Capability")
         _demand(
             target.routes or Capability.WEIGHTS not in target.capabilities,

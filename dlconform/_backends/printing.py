@@ -114,7 +114,11 @@ class Script:
         dtype = self.graph.dtype
         if array.size == 0 or (array.size > 2 and (array == array.flat[0]).all()):
             return f"np.full({array.shape}, {number_source(_shortest(array, dtype)[0] if array.size else 0)})"
-        if array.size > LONGEST_LIST and np.allclose(array, wave(array.shape), UNIT_ROUNDOFF[dtype], 0):
+        if (
+            array.size > LONGEST_LIST
+            and is_float(array)
+            and np.allclose(array, wave(array.shape), UNIT_ROUNDOFF[dtype], 0)
+        ):
             return wave_source(array.shape)
         self._listed += array.size
         if self._listed > _MOST_LISTED:
@@ -180,11 +184,11 @@ class Script:
         return self.graph.dtype if is_float(array) else str(array.dtype.name)
 
 
-def listing(printer: Printer, table: Table, *case: Any) -> dict[str, Any]:
+def listing(printer: Printer, table: Table, right_dtype: str, *case: Any) -> dict[str, Any]:
     """The parts of a script, up to the line that binds `actual`. `case` holds the other arguments of Script."""
     script = Script(printer, table, *case)
     script.lines.append(f"actual = {printer.write(script)}")
-    dtype = printer.dtype(script.graph.dtype)
+    dtype = printer.dtype(right_dtype)
     text = "\n".join([*script.setup, *script.lines, dtype])
     imports = {**_IMPORTS, **printer.imports}
     used = [statement for name, statement in imports.items() if re.search(rf"(?<![\w.]){name}[.(]", text)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dlconform._backends.discovery import Discovery
 from dlconform._cases.cases import Case
+from dlconform._model.dtypes import DTYPES
 from dlconform._model.interface import Unsupported
 from dlconform._model.remote import Raised
 from dlconform._model.target import Capability, Target
@@ -51,7 +52,12 @@ class BackendTarget:
         return all(capability in self.spec.capabilities for capability in capabilities)
 
     def applies(self, case: Case, needs: Iterable[Capability] = ()) -> bool:
-        """Whether a check means anything here. Without gradients, one of gradients or of training does not."""
+        """Whether a check means anything here. Without gradients, one of gradients or of training does not.
+
+        Nor does one in a dtype that the target has not declared, but for the usual floats, whose lack is reported.
+        """
+        if not (case.dtypes - {case.dtype}.intersection(DTYPES)).issubset(self.spec.dtypes):
+            return False
         if case.variant.optional and self.lacks(case):
             return False
         return self.spec.gradients or not (case.variant.of_gradients or Capability.STEP in needs)
@@ -77,7 +83,11 @@ class BackendTarget:
         if self.baseline is None and case.subject.kind == "operator" and case.tier == 0:
             return None
         for each in self.backend.refusals:
-            fits = case.dtype in each.dtypes and error.stage in each.methods and (self.spec.vendor or not each.vendor)
+            fits = (
+                case.dtypes.intersection(each.dtypes)
+                and error.stage in each.methods
+                and (self.spec.vendor or not each.vendor)
+            )
             if (
                 fits
                 and (not each.ops or set(each.ops) & set(case.blueprint.graph.ops))

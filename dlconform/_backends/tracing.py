@@ -19,7 +19,7 @@ import numpy as np
 _LONGEST_INLINE = 60
 _UNKNOWN = object()
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}
-_OPERATORS.update({"matmul": "@", "and": "&", "or": "|", "xor": "^"})
+_OPERATORS.update({"matmul": "@", "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"})
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 

@@ -11,7 +11,7 @@ from typing import Any, Callable
 import numpy as np
 
 from dlconform._model.call import Call, Earlier, Memory, Optimizer, Run
-from dlconform._model.dtypes import Bfloat16
+from dlconform._model.dtypes import EMULATED, dtype_of, marked
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import Refusal
 from dlconform._model.target import Capability, Cost, Reach, Route, Target
@@ -38,10 +38,10 @@ def decode(read: Callable[[int], bytes | bytearray]) -> Any:
         nonlocal position
         ((tag, content),) = tagged.items()
         if tag == "array":
-            dtype, shape, is_bfloat16 = content
+            dtype, shape, emulated = content
             array = np.frombuffer(data, dtype, math.prod(shape), position).reshape(shape).copy()
             position += array.nbytes
-            return array.view(Bfloat16) if is_bfloat16 else array
+            return marked(array, emulated) if emulated else array
         if tag in ("tuple", "dict"):
             return tuple(content) if tag == "tuple" else dict(zip(*content))
         kind: Any = _TYPES[tag]
@@ -57,12 +57,11 @@ def _flatten(value: Any, buffers: list[bytes]) -> Any:
     if isinstance(value, dict):
         return {"dict": [list(value), _flatten(list(value.values()), buffers)]}
     if isinstance(value, (np.ndarray, np.generic)):
-        is_bfloat16 = isinstance(value, Bfloat16) or value.dtype.type.__name__ == "bfloat16"
-        array = np.asarray(value, np.float32 if is_bfloat16 else None)
+        array = marked(np.asanyarray(value))
         if array.dtype.kind not in "fiub":
             raise TypeError(f"an adapter gave an array of {array.dtype}, not of numbers")
         buffers.append(array.tobytes())
-        return {"array": [array.dtype.str, array.shape, is_bfloat16]}
+        return {"array": [array.dtype.str, array.shape, dtype_of(array) in EMULATED and dtype_of(array)]}
     if value is None or isinstance(value, (str, int, float)):
         return value
     name = type(value).__name__

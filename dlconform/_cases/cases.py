@@ -10,15 +10,17 @@ import numpy as np
 from numpy.random import Generator
 
 from dlconform._cases.builder import Blueprint, blueprint
+from dlconform._cases.integers import draw_integers, integer_cases
 from dlconform._cases.rewrites import vmap_variants, write_variants
 from dlconform._cases.variants import NAN_MEMORY, PLAIN, Variant, mode_variants, structure_variants, value_variants
 from dlconform._model.call import Call
 from dlconform._model.concrete import ConcreteCase
-from dlconform._model.dtypes import DTYPES, is_float, round_to, storable
+from dlconform._model.dtypes import DTYPES, INTEGRAL, is_float, round_to, storable
 from dlconform._model.graph import Array, Shape
 from dlconform._model.samples import Sample
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import Subject
+from dlconform._oracle.types import named_dtypes
 
 _MOST_KEY_SAMPLES = 3
 
@@ -44,6 +46,16 @@ class Case:
     def runs_alone(self) -> bool:
         """Whether it stays out of a compiling target's batches."""
         return self.subject.kind == "model"
+
+    @property
+    def float_dtype(self) -> str:
+        """Its graph's dtype. A case in integers may have floats beside them, such as a scale."""
+        return "float32" if self.dtype in INTEGRAL else self.dtype
+
+    @functools.cached_property
+    def dtypes(self) -> frozenset[str]:
+        """Those that a target must have."""
+        return frozenset({self.dtype, *named_dtypes(self.blueprint.graph)})
 
     @functools.cached_property
     def attrs(self) -> dict[str, Any]:
@@ -77,8 +89,9 @@ class Case:
         wrt = tuple(
             name for name, spec in self.blueprint.leaves.items() if spec.differentiable and name != variant.frozen
         )
+        wrt = wrt if self.dtype not in INTEGRAL and any(is_float(values[name]) for name in graph.outputs) else ()
         seeded = [name for name in graph.outputs if is_float(values[name]) and variant.method != "forward_mode"]
-        if not variant.backward:
+        if not (variant.backward and wrt):
             wrt, seeded = wrt if "grad_mode" in options else (), []
         call = Call(
             inputs={name: leaves[name] for name in graph.inputs},
@@ -88,11 +101,14 @@ class Case:
             layouts=dict(variant.layouts),
             **options,
         )
-        shaped = replace(graph, dtype=self.dtype, shapes={name: value.shape for name, value in values.items()})
+        shaped = replace(graph, dtype=self.float_dtype, shapes={name: value.shape for name, value in values.items()})
         weights = {name: leaves[name] for name in (*graph.params, *graph.buffers)}
         return ConcreteCase(shaped, weights, call, variant.method, variant.meets_kinks)
 
     def _draw(self, rng: Generator, fixed: Generator) -> dict[str, Array]:
+        if self.dtype in INTEGRAL:
+            drawn = draw_integers(self.blueprint, self.dtype, self.variant, rng, fixed)
+            return {name: self._laid_out(name, values) for name, values in drawn.items()}
         leaves: dict[str, Array] = {}
         position = 0
         for name, spec in self.blueprint.leaves.items():
@@ -112,7 +128,7 @@ class Case:
         return self._laid_out(name, leaf.domain.tangent(values) if leaf else values)
 
     def _laid_out(self, name: str, values: Array) -> Array:
-        return round_to(self.variant.laid_out(name, values), self.dtype)
+        return round_to(self.variant.laid_out(name, values), self.float_dtype)
 
 
 def generator(key: str, seed: int | None = None) -> Generator:
@@ -155,14 +171,20 @@ def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
         seen_modes |= modes
 
         plain = Case(subject, base, tier=0 if first else 1 if key else 2 if new_attrs else 3)
+        yield from (replace(plain, dtype=dtype) for dtype in base.dtypes or {subject.dtype} - {plain.dtype})
+        yield from (Case(subject, base, *each) for each in integer_cases(subject, base, key))
+        if base.dtypes or subject.dtype != plain.dtype:
+            continue
         yield plain
         variants = list(_variants(plain)) if key and top_tier >= 2 else []
+        if variants and not plain.concrete(0).call.cotangents:
+            variants = [variant for variant in variants if not variant.of_gradients]
         if not key and "empty" in plain.traits:  # no loop runs, so nothing may write to the result
             yield Case(subject, base, "float32", NAN_MEMORY, 3)
         for variant in variants:  # exact zeros trip more kernels than any other variant does
             early = variant.early or (first and variant.name == "zeros")
             yield Case(subject, base, "float32", variant, 2 if early else 3 if first else 4)
-        for dtype in DTYPES[1:] if key else ("float64",):
+        for dtype in (each for each in (DTYPES[1:] if key else ("float64",)) if each in subject.dtypes):
             yield Case(subject, base, dtype, tier=1 if first else 4)
             if first and dtype == "float64":
                 numerical = [variant for variant in variants if variant.values or variant.name == "accumulate"]

@@ -25,7 +25,6 @@ def compare_outputs(reference: CodeReference, outputs: Tensors, overflows: bool 
     nan_given = any(np.isnan(value).any() for value in inputs)
     return {
         key.name: found.get(key)
-        or _large_integers(key.name, outputs[key.name], reference.output(key.name))
         or _special(key.name, outputs[key.name], reference.output(key.name), nan_given, overflows)
         for key in keys
     }
@@ -48,13 +47,6 @@ def compare_gradient(trusted: TrustedReference, name: str, actual: Array | None)
     resolution = norm(trusted.slack(name)) / size if size else math.inf
     scale_resolution = min(resolution, float(np.nanmin(narrow.budget / np.abs(narrow.value), initial=math.inf)))
     return GradientComparison(mismatch, 2 * resolution, scale_resolution, "each element alone")
-
-
-def _large_integers(label: str, actual: Array, expected: Array) -> Mismatch | None:
-    """Tolerances are in float64, which cannot tell apart integers beyond 2**53, such as hashes."""
-    if is_float(actual) or is_float(expected):
-        return None
-    return _first_wrong(label, actual, expected, (actual != expected) & (wide(actual) == wide(expected)))
 
 
 def _special(label: str, actual: Array, expected: Array, nan_given: bool, overflows: bool) -> Mismatch | None:

@@ -10,10 +10,11 @@ from dlconform._compare.bias import whole_tensor_fault
 from dlconform._compare.diagnosis import Suspect, diagnose
 from dlconform._compare.oracle import ORACLE_NOISE
 from dlconform._compare.reference import Reference
-from dlconform._compare.tolerance import Tolerance
+from dlconform._compare.tolerance import ExactIntegers, Tolerance
+from dlconform._compare.wording import left_open
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import ConcreteCase
-from dlconform._model.dtypes import dtype_of
+from dlconform._model.dtypes import INTEGERS, dtype_of
 from dlconform._model.graph import Array, Shape
 from dlconform._model.mismatch import Cause, Key, Mismatch
 
@@ -127,7 +128,7 @@ def compare(label: str, actual: Array, tolerance: Tolerance, suspects: Sequence[
     """The fault in one tensor that is not a gradient, if it has any."""
     if mismatch := wrong_form(label, actual, tolerance.value.shape):
         return mismatch
-    values = np.asarray(actual, np.float64)
+    values = tolerance.comparable(actual)
     return None if tolerance.admits(values) else diagnose(label, values, tolerance, suspects=suspects)
 
 
@@ -157,12 +158,16 @@ def _judge_tensor(expected: Reference, key: Key, actual: Array | None, compariso
 
 
 def _judge_values(expected: Reference, key: Key, actual: Array, comparison: Comparison) -> Mismatch | None:
-    label, gradient, values = expected.label(key), key.field == "gradients", np.asarray(actual, np.float64)
+    label, gradient, values = expected.label(key), key.field == "gradients", expected.narrowest(key).comparable(actual)
     for single in expected.widening(key):
+        if isinstance(single, ExactIntegers) and dtype_of(actual) in {*expected.dtypes(key)[1:]}.intersection(INTEGERS):
+            single = single.in_width_of(actual)
         tolerance = _in_buffer(expected, single) if gradient else single
         comparison.errors[key] = tolerance.worst(values)
         if comparison.errors[key] <= 1 and tolerance.broken_tie(values) is None:
             comparison.void += [label] if single.is_void(ORACLE_NOISE) else []
+            if np.any(single.undefined) and (note := left_open(label, values, single.value, single.undefined)):
+                comparison.notes.setdefault("undefined", note)
             if convention := expected.convention(key, values):
                 comparison.notes.setdefault("kink", convention)
             in_buffer = gradient and expected.call.accumulate

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dlconform._compare.jitter import rms
-from dlconform._compare.tolerance import Tolerance
+from dlconform._compare.tolerance import ExactIntegers, Tolerance
 from dlconform._compare.wording import told_apart
-from dlconform._model.dtypes import UNIT_ROUNDOFF
+from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Cause, Deviation, Mismatch
 
@@ -18,6 +18,8 @@ _EXCERPT = 8
 _SLIGHT = 8
 """An error of fewer budgets than this may be a loss of precision."""
 WHOLLY_ZERO = Cause("wholly-zero", "the whole gradient is zero")
+
+_MISPLACED = Cause("misplaced", "the right values are in the wrong places")
 
 
 class Suspect(NamedTuple):
@@ -34,9 +36,14 @@ def diagnose(
     """The fault in `actual`, which has the right shape and is outside `tolerance`."""
     excess = tolerance.excess(actual)
     if (excess > 1).any():
-        deviation = worst_element(actual, tolerance, excess)
+        integers = isinstance(tolerance, ExactIntegers) and not is_float(actual)
+        deviation = (_worst_integer if integers else worst_element)(actual, tolerance, excess)
         guilty = (Mismatch(each.diagnosis, causes=(each.cause,)) for each in suspects if each.tolerance.admits(actual))
-        mismatch = next(guilty, None) or _classify(actual, tolerance, excess, gradient)
+        mismatch = next(guilty, None) or (
+            _classify_integers(actual, tolerance, excess > 1)
+            if isinstance(tolerance, ExactIntegers)
+            else _classify(actual, tolerance, excess, gradient)
+        )
     else:
         deviation = _broken_tie(actual, tolerance)
         mismatch = Mismatch("wrong-value" if actual.any() else "zero-gradient", causes=(Cause("tie-total", ""),))
@@ -65,6 +72,29 @@ def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviati
     )
 
 
+def _worst_integer(actual: Array, tolerance: Tolerance, excess: Array) -> Deviation:
+    wrong = excess > 1
+    distances = np.abs(actual[wrong].astype(object) - tolerance.value[wrong].astype(object))
+    at = _index(int(np.flatnonzero(wrong)[np.argmax(distances)]), actual.shape)
+    seen, right, relative = int(actual[at]), int(tolerance.value[at]), _relative(float(distances.max()), tolerance)
+    counts = int(np.count_nonzero(wrong)), wrong.size
+    return Deviation(at, seen, right, (right, right), math.inf, *counts, "elements", math.inf, relative, wrong)
+
+
+def _classify_integers(actual: Array, tolerance: Tolerance, wrong: Array) -> Mismatch:
+    got, right = actual[wrong], tolerance.value[wrong]
+    if not np.isfinite(got).all():
+        return Mismatch("non-finite")
+    if np.array_equal(np.sort(got), np.sort(right)):
+        return Mismatch("permuted", causes=(_MISPLACED,))
+    error, size = np.abs(got.astype(object) - right.astype(object)).max(), np.abs(tolerance.value.astype(float)).max()
+    for name in ("float64", "float32"):
+        if size * UNIT_ROUNDOFF[name] >= 1 and error <= 8 * UNIT_ROUNDOFF[name] * size:
+            cause = Cause(f"{name}-accuracy", f"it is only as accurate as {name}")
+            return Mismatch("wrong-value", causes=(cause,))
+    return Mismatch("wrong-value")
+
+
 def _broken_tie(actual: Array, tolerance: Tolerance) -> Deviation:
     members, total = tolerance.broken_tie(actual) or (np.ones(actual.shape, bool), math.nan)
     tied, seen, budget = np.flatnonzero(members), float(actual[members].sum()), float(tolerance.budget[members].sum())
@@ -77,7 +107,7 @@ def _broken_tie(actual: Array, tolerance: Tolerance) -> Deviation:
 
 
 def _relative(distance: float, tolerance: Tolerance) -> float:
-    sizes = np.abs(tolerance.hull or tolerance.value) + tolerance.budget
+    sizes = np.abs(np.asarray(tolerance.hull or tolerance.value, np.float64)) + tolerance.budget
     largest = float(np.where(np.isfinite(sizes), sizes, 0.0).max(initial=0.0))
     return distance / largest if largest else math.inf if distance else 0.0
 
@@ -104,7 +134,7 @@ def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool
     # Within wide budgets, any two sets of similar values match once they are sorted.
     far_off = wrong[judged].any() and np.abs(got - right).max() > _SLIGHT * budget.max()
     if far_off and np.abs(np.sort(got) - np.sort(right)).max() <= budget.max():
-        return Mismatch("permuted", causes=(Cause("misplaced", "the right values are in the wrong places"),))
+        return Mismatch("permuted", causes=(_MISPLACED,))
     if wrong[judged].any() and (coarser := _coarser_format(got, right, budget)):
         return Mismatch("precision", causes=(Cause(f"{coarser}-accuracy", f"it is only as accurate as {coarser}"),))
     # In a half format, a few budgets are already a large part of the value.
@@ -132,6 +162,8 @@ def _evidence(label: str, actual: Array, tolerance: Tolerance, worst: tuple[int,
 
     def rows(values: Array, digits: int) -> list[list[float | str]]:
         excerpt = np.atleast_2d(np.asarray(values)[window]).tolist()
+        if not is_float(values):  # as text where a JSON number would be rounded
+            return [[int(x) if abs(x) <= 2**53 else str(x) for x in row] for row in excerpt]
         return [[float(f"{x:.{digits}g}") if math.isfinite(x) else str(x) for x in row] for row in excerpt]
 
     # At a kink, the valid value nearest to the actual one.

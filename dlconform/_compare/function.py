@@ -12,7 +12,7 @@ import numpy as np
 from dlconform._compare.jitter import Precision, rms
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import LARGEST, UNIT_ROUNDOFF, dtype_of
+from dlconform._model.dtypes import DTYPES, UNIT_ROUNDOFF, dtype_of
 from dlconform._model.graph import Array
 
 
@@ -61,7 +61,7 @@ class ArrayFunction(ABC):
 
 def coarsest(dtypes: Iterable[str]) -> str:
     """The floating-point format with the fewest digits. Empty if there is none."""
-    return max((each for each in dtypes if each in LARGEST), key=UNIT_ROUNDOFF.__getitem__, default="")
+    return max((each for each in dtypes if each in DTYPES), key=UNIT_ROUNDOFF.__getitem__, default="")
 
 
 def wide(array: Any) -> Array:

@@ -11,13 +11,14 @@ from numpy.random import Generator
 
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
-from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, is_float, widen
+from dlconform._model.dtypes import FLOAT8, LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, is_float, widen
 from dlconform._model.graph import Array, Shape
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.types import coarsest_float
 
 # Half formats accumulate in float32 in any sound kernel, and in float64 the oracle's own rounding counts too.
-ROUNDINGS = {"float64": 128, "float32": 64, "tf32": 16, "float16": 16, "bfloat16": 8}
+ROUNDINGS = {"float64": 128, "float32": 64, "tf32": 16, "float16": 16, "bfloat16": 8} | dict.fromkeys(FLOAT8, 2)
 # Below this, a value is taken for a masked attention score, whose size says nothing of its neighbours' rounding.
 MASKED = -5e3
 
@@ -35,7 +36,7 @@ class Precision:
 
     @classmethod
     def of(cls, concrete: ConcreteCase, arithmetic: str = "") -> "Precision":
-        digits = arithmetic or concrete.graph.dtype
+        digits = coarsest_float(concrete.graph, arithmetic)
         stored = digits if digits in LARGEST else concrete.graph.dtype
         slacks = [slack for op in concrete.graph.ops if (slack := SUBJECTS[op].slack) and not slack._when]
         factor = max((slack.factor for slack in slacks), default=1.0)

@@ -34,8 +34,10 @@ class NumpyReference(CodeReference):
         return self.outputs[name]
 
     def narrowest(self, key: Key) -> Tolerance:
-        value = wide(self.outputs[key.name])
-        return self.precision.around(value) if is_float(self._plain.run.outputs[key.name]) else Tolerance.exactly(value)
+        value = self.outputs[key.name]
+        if is_float(self._plain.run.outputs[key.name]):
+            return self.precision.around(wide(value))
+        return Tolerance.exactly(value)
 
     def spread(self, key: Key, pairs: int) -> Array:
         nearby = []

@@ -15,8 +15,10 @@ from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array
 from dlconform._model.mismatch import Key
-from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.evaluation import evaluate, forward
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.types import float_dtype, integer_dtypes
+from dlconform._oracle.undefined import undefined_elements
 
 # Below this, a reference is what float64 leaves of terms that cancel exactly.
 ORACLE_NOISE = 1e-11
@@ -34,7 +36,7 @@ class OracleReference(Reference):
         self.precision = Precision.of(concrete, arithmetic)
         self._references = _keyed(evaluate(concrete))
         self._spreads: list[dict[Key, Array]] = []
-        self._narrow = {key: self._tolerance(key, value) for key, value in self._references.items()}
+        self._narrow = {key: self._where_defined(key, self._tolerance(key, x)) for key, x in self._references.items()}
 
     def keys(self, field: str) -> list[Key]:
         return [key for key in self._references if key.field == field]
@@ -99,7 +101,10 @@ class OracleReference(Reference):
         return f"{word}:{key.name}" if graph.params else f"{word}{graph.outputs.index(key.name)}"
 
     def dtypes(self, key: Key) -> tuple[str, ...]:
-        return (self.concrete.graph.dtype, self.arithmetic) if is_float(self._references[key]) else ()
+        graph, value = self.concrete.graph, self._references[key]
+        if is_float(value):
+            return float_dtype(graph, key.name), self.arithmetic
+        return integer_dtypes(graph, key.name, {**self.concrete.params, **self.call.inputs, key.name: value})
 
     def updated_inputs(self) -> Collection[str | None]:
         return {*self.concrete.graph.outputs} | {
@@ -143,6 +148,26 @@ class OracleReference(Reference):
             value = np.where(np.isfinite(value), value, (one + other) / 2)
         tolerance = self.precision.around(value, self._seed_scale if key.field == "gradients" else 0.0)
         return replace(tolerance, may_overflow=undefined | (key.field == "gradients" and self._overflowing(value)))
+
+    def _where_defined(self, key: Key, tolerance: Tolerance) -> Tolerance:
+        """Frees what the frameworks leave open. An exact operator that says what that is binds NaN and infinity too."""
+        graph = self.concrete.graph
+        if key.field == "outputs":
+            undefined = self._undefined.get(key.name, False)
+            if not graph.nodes[1:] and SUBJECTS[graph.ops[0]].undefined and not tolerance.budget.any():
+                tolerance = replace(tolerance, free=False)
+        else:
+            undefined = not self._undefined.keys() <= set(graph.outputs)
+        return (
+            replace(tolerance, free=tolerance.free | undefined, undefined=undefined) if np.any(undefined) else tolerance
+        )
+
+    @functools.cached_property
+    def _undefined(self) -> Tensors:
+        graph, training = self.concrete.graph, self.call.training
+        if all(map(is_float, self._references.values())) and not any(SUBJECTS[op].undefined for op in graph.ops):
+            return {}
+        return undefined_elements(graph, forward(graph, self.concrete.leaves, training=training), training=training)
 
     def _overflowing(self, gradient: Array) -> Array | bool:
         """Where a gradient may be computed from an output that has overflowed: at that element if the shapes match."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dlconform._model.dtypes import DTYPE_TABLE, dtype_of, is_float, widen
 from dlconform._model.graph import Array
 
 
@@ -22,10 +23,17 @@ class Tolerance:
     totals: list[tuple[Array, float]] = field(default_factory=list)
     largest: float = math.inf
     """The format's largest number. An element whose budget reaches past it may be infinite, with its own sign."""
+    undefined: Array | bool = False
+    """Those of the free elements that the frameworks' documentation leaves open."""
 
     @classmethod
     def exactly(cls, value: Array) -> "Tolerance":
-        return cls(np.asarray(value, np.float64), np.zeros(np.shape(value)))
+        value = np.asarray(value)
+        return (cls if is_float(value) else ExactIntegers)(widen(value), np.zeros(value.shape))
+
+    def comparable(self, actual: Array) -> Array:
+        """In a type that holds its values."""
+        return np.asarray(actual, np.float64)
 
     def excess(self, actual: Array) -> Array:
         """Each element's error, in budgets. Above 1 is wrong."""
@@ -36,7 +44,8 @@ class Tolerance:
             rounds_up = np.where(actual > 0, high + self.budget, self.budget - low) > self.largest
         overflowed = self.may_overflow | (np.isinf(actual) & rounds_up)
         excess = np.where(np.isfinite(actual), excess, np.where(overflowed, 0.0, np.inf))
-        return np.where(self.free | (actual == self.value), 0.0, excess)
+        same = (actual == self.value) | (np.isnan(actual) & np.isnan(self.value))
+        return np.where(self.free | same, 0.0, excess)
 
     def worst(self, actual: Array) -> float:
         """The largest excess. Most tensors are plainly within their budgets, which takes less work to see."""
@@ -60,7 +69,7 @@ class Tolerance:
 
     def is_void(self, noise: float) -> bool:
         """Whether zeros would pass, although the right answer is more than the reference's own rounding `noise`."""
-        return self._largest_hidden > noise
+        return self._largest_hidden > noise or bool(self.value.size and np.all(self.undefined))
 
     @functools.cached_property
     def _largest_hidden(self) -> float:
@@ -81,3 +90,24 @@ class Tolerance:
             hull=self.hull and (start + times * self.hull[0], start + times * self.hull[1]),
             totals=[(members, start * members.sum() + times * total) for members, total in self.totals],
         )
+
+
+class ExactIntegers(Tolerance):
+    """Integers or Booleans, compared in their own type. float64 cannot tell apart those beyond 2**53."""
+
+    def comparable(self, actual: Array) -> Array:
+        return np.asarray(actual)
+
+    def excess(self, actual: Array) -> Array:
+        return np.where(self.free | (actual == self.value), 0.0, np.inf)
+
+    def worst(self, actual: Array) -> float:
+        return float(self.excess(actual).max(initial=0.0))
+
+    def is_void(self, noise: float) -> bool:
+        return bool(self.value.size and np.all(self.undefined))
+
+    def in_width_of(self, actual: Array) -> "ExactIntegers":
+        """Where a framework may choose a narrower type, what overflows in that is undefined."""
+        undefined = self.undefined | ~DTYPE_TABLE[dtype_of(actual)].holds(self.value)
+        return replace(self, free=self.free | undefined, undefined=undefined)

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from dlconform._model.graph import Array
 from dlconform._model.mismatch import Deviation, Mismatch
 
 _LONGEST_ERROR = 4000
@@ -39,8 +42,20 @@ def _deviation(label: str, deviation: Deviation) -> str:
     return f"{element} is {seen}, should be {right} ({deviation.wrong} of {deviation.total} {deviation.unit}{size})"
 
 
+def left_open(label: str, actual: Array, usual: Array, undefined: Array | bool) -> str:
+    """What a framework gave where its documentation allows anything. Empty if that is the oracle's choice too."""
+    unusual = undefined & (actual != usual) & ~(np.isnan(actual) & np.isnan(usual))
+    if not unusual.any():
+        return ""
+    index = tuple(np.argwhere(unusual)[0].tolist())
+    element = f"{label}[{','.join(map(str, index))}]" if index else label
+    return f"{element} is {actual[index]}, where the result is left open and the oracle gives {usual[index]}"
+
+
 def told_apart(one: float, other: float) -> tuple[str, str]:
     """Both numbers, with enough digits to differ."""
+    if isinstance(one, int) and isinstance(other, int):
+        return str(one), str(other)
     digits = max((n + 2 for n in range(2, 16) if f"{one:.{n}g}" == f"{other:.{n}g}"), default=4)
     return f"{one + 0.0:.{digits}g}", f"{other + 0.0:.{digits}g}"
 

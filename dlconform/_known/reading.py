@@ -16,7 +16,7 @@ from dlconform._known.entry import Condition, KnownDefect
 from dlconform._known.patterns import checked_pattern
 from dlconform._known.places import CONDITIONS, Place, key_of
 from dlconform._known.vocabulary import SuiteNames
-from dlconform._model.dtypes import DTYPES
+from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.errors import UsageError, match_name, unknown_name
 from dlconform._model.files import MIB, MOST_LEVELS, read_text, values_in
 from dlconform._model.result import DIAGNOSES, KINDS, SUITES, XFAIL
@@ -28,7 +28,7 @@ _TEXTS = ("id", "backend", "summary", "kind", "versions", "seen", "upstream", "s
 _KEYS = (*_TEXTS, *CONDITIONS, "when", "also", "witnesses", "intermittent")
 _CHOICES: dict[str, tuple[str, Collection[str]]] = {
     "diagnosis": ("diagnosis", DIAGNOSES),
-    "dtypes": ("dtype", DTYPES),
+    "dtypes": ("dtype", ALL_DTYPES),
     "suites": ("suite", SUITES),
     "ops": ("operator", SUBJECTS),
     "compared": ("comparison", ("value", "change")),

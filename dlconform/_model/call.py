@@ -29,7 +29,8 @@ class Earlier:
 class Call:
     """One forward pass, and a backward pass if there are cotangents.
 
-    Floating-point arrays hold values that the graph's dtype represents exactly; bfloat16 arrives as float32.
+    Floating-point arrays hold values that the graph's dtype represents exactly; one that NumPy lacks arrives as
+    float32. Integers and Booleans arrive in their own types.
     """
 
     inputs: dict[str, Array]

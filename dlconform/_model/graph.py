@@ -72,7 +72,7 @@ class Graph:
     buffers: tuple[str, ...] = ()
     """Leaves that the executor holds and no optimizer trains, such as running statistics."""
     dtype: str = "float32"
-    """The type of every floating-point value."""
+    """The type of every floating-point leaf. Integers and Booleans have their arrays' types."""
     shapes: dict[str, Shape] = field(default_factory=dict)
     """The shape of every value. Filled in before an adapter sees the graph."""
     labels: dict[str, str] = field(default_factory=dict)

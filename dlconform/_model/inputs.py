@@ -23,6 +23,8 @@ class Domain:
     """False for indices and masks, which shape a case: it must meet the same code path under every seed."""
     tangent: Callable[[Array], Array] = lambda direction: direction
     """Turns any direction into one that stays in the domain, as a symmetric matrix's must."""
+    confine: Callable[[Array], Array] | None = None
+    """Turns any integers into legal ones of their dtype, where `allows` cannot say how: by sorting them, for one."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
 from dlconform._model.call import Call, Memory, Optimizer, Run
-from dlconform._model.dtypes import DTYPES
+from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.graph import Array, Graph
 from dlconform._model.target import Target
 
@@ -41,7 +41,7 @@ class Refusal:
     pattern: str
     """A regular expression, searched in "ExceptionType: message". A group named `kernel` says what is missing."""
     reason: str
-    dtypes: tuple[str, ...] = DTYPES
+    dtypes: tuple[str, ...] = ALL_DTYPES
     methods: tuple[str, ...] = ("open", "run", "forward_mode", "second_order")
     ops: tuple[str, ...] = ()
     """The operators that it may be said of. Empty for all."""

@@ -36,7 +36,10 @@ class Event(NamedTuple):
 
 @dataclass(frozen=True)
 class Deviation:
-    """How far a tensor is from its reference. The single values are those of the worst element."""
+    """How far a tensor is from its reference. The single values are those of the worst element.
+
+    In a tensor of integers or Booleans they are ints, and exact.
+    """
 
     index: tuple[int, ...]
     actual: float

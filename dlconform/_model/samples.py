@@ -15,6 +15,8 @@ class Sample:
     training: bool = True
     varied: bool = False
     traits: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    """The only ones that it is checked in. Empty for those of its operator."""
 
 
 def sample(*inputs: Input | Shape | None, **attrs: Any) -> Sample:
@@ -35,6 +37,11 @@ def in_inference(base: Sample) -> Sample:
 def with_traits(base: Sample, *traits: str) -> Sample:
     """Words for what is special about a sample, such as `overhang`, by which a known defect can name it."""
     return replace(base, traits=(*base.traits, *traits))
+
+
+def only_in(base: Sample, *dtypes: str) -> Sample:
+    """A sample that is checked in each of these dtypes, and in no other."""
+    return replace(base, dtypes=dtypes)
 
 
 def frozen(value: Any) -> Any:

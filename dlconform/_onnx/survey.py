@@ -11,6 +11,14 @@ from dlconform._oracle.registry import SUBJECTS, Subject
 # These say nothing that changes with the values of sound inputs. Exporters guard a softmax with IsNaN.
 DESCRIBING = frozenset({"Shape", "Size", "IsNaN", "IsInf"})
 SYNONYMS = {"Scatter": "ScatterElements", "Upsample": "Resize"}
+# The catalog has these, and the importer still takes them only of constants. Their results jump, so that one rounding
+# in a sound kernel would change all later layers.
+DISCRETE = frozenset(
+    """
+    And ArgMax ArgMin BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast DequantizeLinear Equal Greater
+    GreaterOrEqual IsInf IsNaN Less LessOrEqual MatMulInteger Not OneHot Or QuantizeLinear Xor
+    """.split()  # noqa: SIM905
+)
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _NO_TENSORS = ("Sequence", "Optional", "String", "ImageDecoder", "RegexFullMatch", "TfIdfVectorizer")
 
@@ -40,7 +48,8 @@ def subject_of(node: Any) -> Subject | None:
     subject = SUBJECTS.get(SYNONYMS.get(node.op_type, node.op_type))
     if subject is None or subject.kind != "operator":
         return None
-    return subject if subject.implementations or (is_standard(node) and onnx.defs.has(node.op_type)) else None
+    is_imported = is_standard(node) and onnx.defs.has(node.op_type) and node.op_type not in DISCRETE
+    return subject if subject.implementations or is_imported else None
 
 
 def lacking(model: Any, steps: list[Step]) -> Counter[str]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from dlconform._model.backend import Implementation
+from dlconform._model.dtypes import ALL_DTYPES, DTYPES
 from dlconform._model.errors import UsageError
-from dlconform._model.graph import Graph, Node
+from dlconform._model.graph import Array, Graph, Node
 from dlconform._model.samples import Sample, describe, frozen, sample
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -47,7 +48,25 @@ class Subject:
     """A user's own operator, by backend."""
     titles: Mapping[str, str] = field(default_factory=dict)
     """What a user's own model calls each identifier of its graph."""
+    dtypes: tuple[str, ...] = DTYPES
+    any_width: bool = False
+    undefined: Callable[..., Array] | None = None
     _parameters: list[inspect.Parameter] = field(default_factory=list)
+
+    @property
+    def dtype(self) -> str:
+        """The one that all its samples are checked in."""
+        return "float32" if "float32" in self.dtypes else self.dtypes[0]
+
+    @functools.cached_property
+    def converts(self) -> bool:
+        """Whether its attribute `to` names its output's dtype."""
+        return all(base.attrs.get("to", self.defaults.get("to")) in ALL_DTYPES for base in self.samples)
+
+    @functools.cached_property
+    def index_inputs(self) -> frozenset[int]:
+        """The positions of the inputs that keep their type in an integer case, such as indices and masks."""
+        return frozenset(at for at, spec in enumerate(self.samples[0].inputs) if spec and not spec.differentiable)
 
     @functools.cached_property
     def defaults(self) -> dict[str, Any]:
@@ -90,18 +109,28 @@ def operator(
     slack: Slack | None = None,
     updates: tuple[str, ...] = (),
     implementations: Mapping[str, str] | None = None,
+    dtypes: Sequence[str] = DTYPES,
+    any_width: bool = False,
+    undefined: Callable[..., Array] | None = None,
 ) -> Callable[[Function], Function]:
     """Add an operator, given its float64 reference in `autograd.numpy`.
 
     Inputs are positional, optional ones defaulting to None. Attributes are keyword-only; one named `training` gets
     the run's mode instead. Several `outputs` are returned as a tuple. An `exact` operator only moves or selects values.
     An operator of your own names its `implementations`, as "module:function" by backend.
+
+    In those of its `dtypes` that are no floats, the reference gets arrays of that dtype, and must compute in integers.
+    `any_width` lets frameworks choose the width of integer results, such as indices. `undefined` takes the reference's
+    arguments, and gives a mask of the results that the frameworks leave open.
     """
     if not (isinstance(name, str) and name.isascii() and name.isidentifier() and name[0] != "_"):
         raise UsageError(f"an operator's name is one word of letters and digits, not {name!r}")
     if not isinstance(slack, Slack | None):
         raise UsageError(f"the slack of {name} must be Slack(reason, factor), not {slack!r}")
+    if not (isinstance(dtypes, tuple | list) and dtypes and all(each in ALL_DTYPES for each in dtypes)):
+        raise UsageError(f"the dtypes of {name} must be a tuple out of {', '.join(ALL_DTYPES)}, not {dtypes!r}")
     options = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates}
+    options |= {"dtypes": tuple(dtypes), "any_width": any_width, "undefined": undefined}
     return _register(name, "operator", samples, implementations=_implementations(implementations or {}), **options)
 
 

@@ -17,7 +17,7 @@ import pytest
 import dlconform.fixtures as fixtures
 import dlconform.reports as reports
 from dlconform._backends.discovery import registered
-from dlconform._model.dtypes import DTYPES
+from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.errors import UsageError, match_name
 from dlconform._model.paths import typed_path
 from dlconform._model.result import SUITES
@@ -109,7 +109,7 @@ def add_options(add: Callable[..., object]) -> None:
     repeatable("backend", "NAME", f"only these backends{LISTS}")
     repeatable("target", "GLOB", f"only these targets, such as 'torch/cuda*'{LISTS}")
     repeatable("op", "NAME", f"only cases with these operators, chains or models{LISTS}")
-    repeatable("dtype", "NAME", f"only these of {', '.join(DTYPES)}{LISTS}")
+    repeatable("dtype", "NAME", f"only these of {', '.join(ALL_DTYPES)}{LISTS}")
     repeatable("suite", "NAME", f"only these of {', '.join(SUITES)}{LISTS}")
     repeatable("case", "GLOB", "only the checks with such an id; repeatable")
     option("profile", "NAME", "quick, standard or full; without it, standard and more of what --op or --target names")
@@ -171,7 +171,7 @@ def read_options(config: pytest.Config) -> Options:
         backends=names("backend", "backend", registered()),
         targets=_words("target", given("target")),
         ops=(*models, *names("op", "operator", SUBJECTS)),
-        dtypes=names("dtype", "dtype", DTYPES),
+        dtypes=names("dtype", "dtype", ALL_DTYPES),
         suites=("programs",) if given("replay") else names("suite", "suite", SUITES),
         cases=tuple(text.strip() for text in given("case")),
         profile=Options.profile if given("profile") is None else match_name("profile", given("profile"), PROFILES),

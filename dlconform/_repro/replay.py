@@ -14,7 +14,7 @@ from dlconform._backends.live import LiveTarget
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import targets_of
 from dlconform._model.backend import Implementation
-from dlconform._model.dtypes import dtype_of
+from dlconform._model.dtypes import dtype_of, widen
 from dlconform._model.errors import UsageError, match_name
 from dlconform._model.interface import FellBack
 from dlconform._model.paths import typed_path
@@ -78,8 +78,11 @@ def _is_wrong(answer: Any, fault: dict[str, Any]) -> bool:
     if "shape" in fault:
         print(label, "has shape", actual.shape, "and should have", fault["shape"])
         return bool(actual.shape != fault["shape"])
-    values, (low, high) = np.asarray(actual, np.float64), fault["allowed"]
-    value = values.ravel()[list(fault["tied"])].sum() if fault["tied"] else values[fault["element"]]
+    values, (low, high) = widen(actual), fault["allowed"]
+    value = values.ravel()[list(fault["tied"])].sum() if fault["tied"] else values[fault["element"]].item()
     which = "The sum of the tied elements" if fault["tied"] else f"Element {list(fault['element'])}"
-    print(f"{label} is\n{actual}\n{which} is {value:.9g}, and should be between {low:.9g} and {high:.9g}")
-    return not low <= value <= high
+    digits = "d" if isinstance(value, int) and isinstance(low, int) else ".9g"
+    print(
+        f"{label} is\n{actual}\n{which} is {value:{digits}}, and should be between {low:{digits}} and {high:{digits}}"
+    )
+    return not (low <= value <= high or (np.isnan(low) and np.isnan(float(value))))

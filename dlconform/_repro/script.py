@@ -45,7 +45,8 @@ def assertion(mismatch: Mismatch, dtype: str, shape: Shape) -> list[str]:
 
 def _on_value(label: str, deviation: Deviation) -> list[str]:
     (low, high), index = deviation.allowed, ", ".join(map(str, deviation.index))
-    value, label = (f"float(actual[{index}])", f"{label}[{index}]") if index else ("float(actual)", label)
+    kind = "int" if isinstance(deviation.expected, int) else "float"
+    value, label = (f"{kind}(actual[{index}])", f"{label}[{index}]") if index else (f"{kind}(actual)", label)
     if deviation.tied and deviation.mask is not None:
         tied = [tuple(each) for each in np.argwhere(deviation.mask).tolist()]
         value, label = f"sum(float(actual[index]) for index in {tied})", f"the sum of {label} and its ties"
@@ -56,8 +57,8 @@ def _on_value(label: str, deviation: Deviation) -> list[str]:
     else:
         sized = 0 < budget < math.inf
         expected = round(deviation.expected, 2 - math.floor(math.log10(budget))) if sized else deviation.expected
-        right, source = repr(expected + 0.0), number_source(abs(expected))
-        condition = f"value == {number_source(expected)}"
+        right, source = repr(expected + 0), number_source(abs(expected))
+        condition = "value != value" if math.isnan(expected) else f"value == {number_source(expected)}"
         condition = f"abs(value {'-+'[expected < 0]} {source}) <= {budget:.2g}" if sized else condition
     return [f"value = {value}", f'assert {condition}, f"{label} is {{value}}, should be {right}"']
 

@@ -115,7 +115,9 @@ class ScriptWriter:
         needs_no_derivative = key.field == "outputs" and not mismatch.error and concrete.call.wrt
         for case in [forward_only(concrete), concrete] if needs_no_derivative else [concrete]:
             with contextlib.suppress(*FRAMEWORK_ERRORS):
-                listing = listing_of(self._runner, target, case, key, mismatch.diagnosis == "missing-gradient")
+                listing = listing_of(
+                    self._runner, target, case, key, mismatch.diagnosis == "missing-gradient", mismatch.dtype
+                )
                 body = [*listing["body"], *script.assertion(mismatch, listing["dtype"], shape)]
                 if self._shows(target, body, listing["cleanup"], mismatch):
                     comments = script.heading(title, target, mismatch)
@@ -134,8 +136,13 @@ class ScriptWriter:
         return bool(abs(value - seen) <= abs(seen - right) / 2 if math.isfinite(seen) else not math.isfinite(value))
 
 
-def listing_of(runner: CaseRunner, target: BackendTarget, case: ConcreteCase, key: Key, missing: bool) -> Any:
-    """The lines that run a case without weights, up to the tensor `key`, as the adapter prints them."""
+def listing_of(
+    runner: CaseRunner, target: BackendTarget, case: ConcreteCase, key: Key, missing: bool, dtype: str = ""
+) -> Any:
+    """The lines that run a case without weights, up to the tensor `key`, as the adapter prints them.
+
+    `dtype` is the right one of that tensor, where it has another.
+    """
     several = tuple(op for op in case.graph.ops if SUBJECTS[op].outputs != 1)
     arguments = case.graph, case.call, case.method, target.spec, tuple(key), missing, several
-    return runner.pool.request(target, "listing", *arguments)
+    return runner.pool.request(target, "listing", dtype or case.graph.dtype, *arguments)

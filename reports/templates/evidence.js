@@ -12,9 +12,15 @@ function brief(value, digits) {
 function tensorView({ tensor, shape, worst = [], origin = [], expected, actual, budget }) {
   if (!expected?.length || !actual?.length) return null;
   const at = (rows, i, j) => toNumber(rows?.[i]?.[j]);
+  // An integer beyond 2 ** 53 comes as text, since a number would round it.
+  const isLong = (cell) => typeof cell === "string" && /^-?\d+$/.test(cell);
   // In budgets where the evidence has them, else absolute.
   const errors = expected.map((row, i) => row.map((_, j) => {
     const [want, got] = [at(expected, i, j), at(actual, i, j)];
+    if ([expected, actual].some((rows) => isLong(rows[i]?.[j])) && [want, got].every(Number.isInteger)) {
+      const distance = Math.abs(Number(BigInt(actual[i][j]) - BigInt(expected[i][j])));
+      return distance && distance / (budget ? at(budget, i, j) : 1);
+    }
     if (want === got || Object.is(want, got)) return 0;
     const error = Math.abs(got - want) / (budget ? at(budget, i, j) : 1);
     return Number.isNaN(error) ? Infinity : error;
@@ -38,7 +44,8 @@ function tensorView({ tensor, shape, worst = [], origin = [], expected, actual, 
         td.classList.toggle("worst", worst.length > 0 && i === worstRow && j === worstColumn);
         return td;
       })))));
-  const values = (rows) => (_, i, j) => html("td", { title: at(rows, i, j) }, brief(at(rows, i, j), digits));
+  const values = (rows) => (_, i, j) => (isLong(rows[i]?.[j]) ? html("td", {}, rows[i][j])
+    : html("td", { title: at(rows, i, j) }, brief(at(rows, i, j), digits)));
   const shade = (error) => {
     const share = error <= limit ? 0 : 12 + 43 * (Number.isFinite(error) ? heat(error) : 1);
     return html("td", { style: `background: color-mix(in srgb, var(--fail) ${share}%, var(--page))` }, brief(error, 2));
