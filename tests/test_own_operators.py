@@ -4,14 +4,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from support import DLCONFORM, backend, run
 
 from dlconform import fixtures
+from dlconform._cases.cases import cases_of
+from dlconform._known.entry import Condition, KnownDefect, Situation
 from dlconform._model.errors import UsageError
-from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.registry import SUBJECTS, by_name
 from dlconform._pytest.own_operators import add_operators
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "own-operator"
@@ -88,7 +91,13 @@ def catalog(monkeypatch):
     [
         ("gain=1.0):", "gain=1.0)", "line 17: SyntaxError"),
         ("autograd.numpy", "autogard.numpy", "line 3: ModuleNotFoundError"),
-        ('"Snake"', '"relu"', "line 8: the catalog already has relu"),
+        ("@operator(", "@operator('relu', samples=[sample((2,))])\n@operator(", "line 8: the catalog already has relu"),
+        ("    implementations=", "    dtypes=['int4'], implementations=", "line 8: the dtypes of Snake must be"),
+        (
+            "    implementations=",
+            "    dtypes=['int8'], implementations=",
+            "line 8: .*/int8: it turns integers into floats",
+        ),
         ('"Snake"', '"My snake"', "line 8: an operator's name is one word"),
         ("gain=0.5", "gian=0.5", "line 8: in the sample .* has no attribute gian"),
         ("sample(real(1, 5, 67), positive(5, 1))", "real(1, 5, 67)", "line 8: the samples of Snake must be a list"),
@@ -106,6 +115,65 @@ def catalog(monkeypatch):
 def test_a_mistake_is_named_with_its_line(tmp_path, catalog, old, new, complaint):
     with pytest.raises(UsageError, match=complaint):
         add_operators(copy_with(tmp_path, "operators.py", old, new))
+
+
+NAMESAKES = """
+from dlconform.catalog import INTEGERS, operator, sample
+
+@operator("Cast", samples=[sample((2, 3), gain=2.0)], implementations={"torch": "kernels:scaled"})
+def scaled(x, *, gain):
+    return gain * x
+
+@operator("expm1", samples=[sample((2, 3))], implementations={"torch": "kernels:slightly_off"})
+def same(x):
+    return x * 1.0
+
+@operator("Tanh", samples=[sample((67,))], dtypes=INTEGERS, implementations={"torch": "kernels:in_float64"})
+def itself(x):
+    return x
+"""
+KERNELS = """
+scaled = lambda x, gain: gain * x
+slightly_off = lambda x: x * 1.01
+in_float64 = lambda x: x.double().to(x.dtype)
+"""
+
+
+def test_an_operator_keeps_working_when_the_catalog_has_its_name(tmp_path):
+    backend("torch"), backend("onnxruntime")
+    (tmp_path / "operators.py").write_text(NAMESAKES)
+    (tmp_path / "kernels.py").write_text(KERNELS)
+    where = ("--target", "torch/cpu/eager", "--target", "onnxruntime/cpu/unoptimized", "--no-retry")
+    names = ("--op", "Cast,expm1,Tanh,LinearActivation", "--dtype", "float32,int64,int32")
+    outcome = run(tmp_path, "--operators", tmp_path / "operators.py", *names, *where)
+
+    def outcomes(**filters):
+        return {result["outcome"] for result in outcome.where(**filters) if not result.get("known")}
+
+    assert {result["case"].split("/")[0] for result in outcome.where(subject="Cast")} == {"Cast(x=2x3,gain=2.0)"}
+    assert outcomes(subject="Cast", backend="torch") == {"pass"}
+    assert "fail" in outcomes(subject="expm1", backend="torch")
+    assert outcomes(subject="Tanh", backend="onnxruntime") == {"unsupported"}, "the table's Tanh is another operator"
+    chains = [result for result in outcome.where(subject="LinearActivation") if "Tanh" in result["ops"]]
+    assert chains and {result["outcome"] for result in chains} == {"pass"}, "they use the catalog's Tanh"
+    assert outcomes(subject="Tanh", backend="torch", dtype="int32") == {"pass"}
+    assert outcomes(subject="Tanh", backend="torch", dtype="int64") == {"fail"}
+
+
+def test_two_operators_of_ones_own_cannot_share_a_name(tmp_path, catalog):
+    add_operators(copy_with(tmp_path / "one", "operators.py", '"Snake"', '"Erf"'))
+    with pytest.raises(UsageError, match="already has erf"):
+        add_operators(copy_with(tmp_path / "other", "operators.py", '"Snake"', '"erf"'))
+
+
+def test_only_ones_own_known_defects_cover_an_operator_with_a_shipped_name(tmp_path, catalog):
+    add_operators(copy_with(tmp_path, "operators.py", '"Snake"', '"Erf"'))
+    entry = KnownDefect("erf", "torch", "", Condition(ops=("erf",)), shipped=True)
+    theirs, ours = (
+        Situation("gradients", "gradients", "", "torch/cpu/eager", cases_of(subject)[0])
+        for subject in (SUBJECTS["Erf"], by_name()["Erf"])
+    )
+    assert entry.covers(theirs) and not entry.covers(ours) and replace(entry, shipped=False).covers(ours)
 
 
 def test_a_missing_file_is_named(tmp_path):

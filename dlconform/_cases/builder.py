@@ -86,5 +86,5 @@ def blueprint(subject: Subject, base: Sample, wiring: Sequence[tuple[str, str | 
     sources = [dict(wiring).get(name, name) for name in specs]
     inputs = [net.input(name, spec) if name and (spec := specs[name]) else None for name in sources]
     if subject.kind == "operator":
-        return net.finish(net.add(subject.name, *inputs, name=subject.name.lower(), **base.attrs))
+        return net.finish(net.add(subject.key, *inputs, name=subject.name.lower(), **base.attrs))
     return net.finish(subject.function(net, *inputs, **base.attrs))

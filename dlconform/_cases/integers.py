@@ -10,7 +10,7 @@ from numpy.random import Generator
 from dlconform._cases.builder import Blueprint
 from dlconform._cases.variants import PLAIN, Variant
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import DTYPE_TABLE, INTEGRAL, is_float
+from dlconform._model.dtypes import DTYPE_TABLE, INTEGRAL, SIGNED, is_float
 from dlconform._model.graph import Array, Shape
 from dlconform._model.inputs import Domain
 from dlconform._model.samples import Sample
@@ -90,9 +90,11 @@ def draw_integers(blueprint: Blueprint, dtype: str, variant: Variant, rng: Gener
     best, most = ordinary, (-1.0, False)
     for scale in _SCALES:
         digits = max(1, int(scale * DTYPE_TABLE[dtype].digits))
-        leaves, anchor = dict(ordinary), int(rng.integers(2 ** (digits - 1), 2**digits, dtype=np.uint64))
+        leaves, anchors = dict(ordinary), rng.integers(2 ** (digits - 1), 2**digits, 2, np.uint64).tolist()
         for position, name in enumerate(operands):
-            values = _mixture(rng, ordinary[name].shape, dtype, anchor)
+            values, negative = (_sizes(rng, ordinary[name].shape, dtype, anchor) for anchor in anchors)
+            if dtype in SIGNED:
+                values = np.where(rng.random(values.shape) < 1 / 3, -negative, values)
             if variant.values:
                 values = np.where(rng.random(values.shape) < scale, variant.values(values, position, fixed), values)
             leaves[name] = _confined(values, ordinary[name], domains[name])
@@ -105,14 +107,13 @@ def draw_integers(blueprint: Blueprint, dtype: str, variant: Variant, rng: Gener
     return best
 
 
-def _mixture(rng: Generator, shape: Shape, dtype: str, anchor: int) -> Array:
+def _sizes(rng: Generator, shape: Shape, dtype: str, anchor: int) -> Array:
     """Half are neighbours just below `anchor`, which rounding would confuse. The others have any length up to it."""
     if dtype == "bool":
         return np.asarray(rng.random(shape) < 0.5)
     near = np.uint64(anchor) - rng.integers(0, min(3, anchor), shape, np.uint64)
     spread = rng.integers(0, anchor, shape, np.uint64, True) >> rng.integers(0, anchor.bit_length(), shape, np.uint64)
-    sizes = np.where(rng.random(shape) < 0.5, near, spread).astype(dtype)
-    return np.where(rng.random(shape) < 1 / 3, -sizes, sizes) if DTYPE_TABLE[dtype].least else sizes
+    return np.where(rng.random(shape) < 0.5, near, spread).astype(dtype)
 
 
 def _confined(values: Array, ordinary: Array, domain: Domain) -> Array:

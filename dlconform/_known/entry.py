@@ -159,11 +159,13 @@ class KnownDefect:
         return any(other.explains(mismatch) and other.covers(where) for other in self.also)
 
     def covers(self, where: Situation) -> bool:
+        if self.shipped and where.case.subject.shadows:  # it is about the catalog's operator of that name
+            return False
         return self.condition.covers(where) and any(other.covers(where) for other in self.when)
 
     def explains(self, where: Situation, mismatch: Mismatch) -> bool:
         conditions_hold = (other.explains(mismatch) and other.covers(where) for other in self.when)
-        return self.condition.explains(mismatch) and self.condition.covers(where) and any(conditions_hold)
+        return self.condition.explains(mismatch) and self.covers(where) and any(conditions_hold)
 
 
 def _matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:

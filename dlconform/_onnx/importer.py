@@ -158,7 +158,7 @@ class _Walk:
         while operands and operands[-1] is None:
             operands.pop()
         used = [bool(name) and name in self._used for name in step.node.output]
-        return Use(self._draft, subject.name, step.title, operands, attrs, step.opset, used)
+        return Use(self._draft, subject.key, step.title, operands, attrs, step.opset, used)
 
     def _fold(self, step: Step, source: Source) -> list[Value]:
         """A runtime does the arithmetic on shapes and masks, and on weights where the catalog cannot."""

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from dlconform._onnx.steps import Step, is_standard, needed
-from dlconform._oracle.registry import SUBJECTS, Subject
+from dlconform._oracle.registry import SUBJECTS, Subject, own_key
 
 # These say nothing that changes with the values of sound inputs. Exporters guard a softmax with IsNaN.
 DESCRIBING = frozenset({"Shape", "Size", "IsNaN", "IsInf"})
@@ -45,7 +45,8 @@ def inputs_of(model: Any) -> list[Any]:
 
 def subject_of(node: Any) -> Subject | None:
     """The catalog's operator for a node. In another domain the name may mean anything, unless the user defined it."""
-    subject = SUBJECTS.get(SYNONYMS.get(node.op_type, node.op_type))
+    name = SYNONYMS.get(node.op_type, node.op_type)
+    subject = SUBJECTS.get(own_key(name)) or SUBJECTS.get(name)
     if subject is None or subject.kind != "operator":
         return None
     is_imported = is_standard(node) and onnx.defs.has(node.op_type) and node.op_type not in DISCRETE

@@ -51,7 +51,14 @@ class Subject:
     dtypes: tuple[str, ...] = DTYPES
     any_width: bool = False
     undefined: Callable[..., Array] | None = None
+    shadows: str = ""
+    """The shipped subject whose name a user's operator has. That one's own cases then give way to these."""
     _parameters: list[inspect.Parameter] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        """Its name in SUBJECTS, in graphs and in tables, where the shipped operator of its name stays as it is."""
+        return own_key(self.name) if self.shadows else self.name
 
     @property
     def dtype(self) -> str:
@@ -98,6 +105,16 @@ class Subject:
 
 
 SUBJECTS: dict[str, Subject] = {}
+
+
+def own_key(name: str) -> str:
+    return f"own.{name}"
+
+
+def by_name() -> dict[str, Subject]:
+    """The subjects as users name them, which leaves out those that a user's operator shadows."""
+    hidden = {subject.shadows for subject in SUBJECTS.values()}
+    return {subject.name: subject for key, subject in SUBJECTS.items() if key not in hidden}
 
 
 def operator(
@@ -153,8 +170,10 @@ def _implementations(paths: Mapping[str, str]) -> dict[str, Implementation]:
 
 def _register(name: str, kind: str, samples: Iterable[Sample], **options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
-        if any(name.casefold() == other.casefold() for other in SUBJECTS):
+        namesakes = [other for other in SUBJECTS.values() if other.name.casefold() == name.casefold()]
+        if namesakes and (namesakes[-1].implementations or not options.get("implementations")):
             raise UsageError(f"the catalog already has {name}")
+        options["shadows"] = namesakes[0].name if namesakes else ""
         parameters = list(inspect.signature(function).parameters.values())[kind != "operator" :]
         # Rules that generate samples may arrive at the same one twice.
         blank = Subject(name, kind, function, (), _parameters=parameters)
@@ -164,7 +183,8 @@ def _register(name: str, kind: str, samples: Iterable[Sample], **options: Any) -
                 raise UsageError(f"the samples of {name} must be a list such as [sample(real(2, 3))]")
             distinct.setdefault(blank.describe(base), base)
         _validate(blank, list(distinct.values()))
-        SUBJECTS[name] = Subject(name, kind, function, tuple(distinct.values()), _parameters=parameters, **options)
+        subject = Subject(name, kind, function, tuple(distinct.values()), _parameters=parameters, **options)
+        SUBJECTS[subject.key] = subject
         return function
 
     return decorate

@@ -22,7 +22,7 @@ from dlconform._model.errors import UsageError, match_name
 from dlconform._model.paths import typed_path
 from dlconform._model.result import SUITES
 from dlconform._onnx import add_models
-from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.registry import by_name
 from dlconform._programs.storing import read_programs
 from dlconform._pytest.own_operators import add_operators
 from dlconform._pytest.profiles import PROFILES
@@ -170,7 +170,7 @@ def read_options(config: pytest.Config) -> Options:
     return Options(
         backends=names("backend", "backend", registered()),
         targets=_words("target", given("target")),
-        ops=(*models, *names("op", "operator", SUBJECTS)),
+        ops=(*models, *names("op", "operator", by_name())),
         dtypes=names("dtype", "dtype", ALL_DTYPES),
         suites=("programs",) if given("replay") else names("suite", "suite", SUITES),
         cases=tuple(text.strip() for text in given("case")),

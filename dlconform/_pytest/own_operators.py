@@ -14,8 +14,9 @@ import numpy as np
 
 from dlconform._backends.discovery import registered
 from dlconform._cases.builder import blueprint
-from dlconform._cases.cases import cases_of, generator
+from dlconform._cases.cases import Case, cases_of, generator
 from dlconform._model.backend import Implementation
+from dlconform._model.dtypes import INTEGRAL, is_float
 from dlconform._model.errors import UsageError, match_name
 from dlconform._model.files import MIB, read_bytes
 from dlconform._oracle.evaluation import evaluate
@@ -46,7 +47,7 @@ def add_operators(path: Path) -> None:
         code = getattr(subject.function, "__code__", None)
         line = code.co_firstlineno if code and code.co_filename == str(path) else 0
         with _blaming(path, line):
-            SUBJECTS[subject.name] = replace(subject, implementations=_located(subject, path, line))
+            SUBJECTS[subject.key] = replace(subject, implementations=_located(subject, path, line))
         _try_reference(subject, path, line)
 
 
@@ -63,15 +64,21 @@ def _try_reference(subject: Subject, path: Path, line: int) -> None:
     """A reference that raises would otherwise break every check of its operator, on every target."""
     with _blaming(path, line, f"the reference of {subject.name} fails: "):
         _check_results(subject)
-        cases = [case for case in cases_of(subject) if case.dtype == "float32"]
+        cases = [case for case in cases_of(subject) if case.dtype == subject.dtype or case.dtype in INTEGRAL]
     for case in cases:
         with _blaming(path, line, f"the reference fails on {case.id}: "):
-            evaluate(case.concrete(0))
+            concrete = case.concrete(0)
+            outputs, _ = evaluate(concrete)
+            in_integers = not (subject.converts or any(map(is_float, concrete.leaves.values())))
+            if case.dtype in INTEGRAL and in_integers and any(map(is_float, outputs.values())):
+                raise UsageError("it turns integers into floats, which do not hold them all")
 
 
 def _check_results(subject: Subject) -> None:
     plan = blueprint(subject, subject.samples[0])
     leaves = {name: spec.domain.draw(generator(name), spec.shape) for name, spec in plan.leaves.items()}
+    if subject.dtype in INTEGRAL:
+        leaves = Case(subject, subject.samples[0], subject.dtype).concrete(0).leaves
     (node,) = plan.graph.nodes
     mode = {"training": True} if subject.takes_training else {}
     result = subject.function(*[name and np.asarray(leaves[name]) for name in node.inputs], **node.attrs, **mode)

@@ -12,7 +12,7 @@ from dlconform._cases.cases import Case, cases_of
 from dlconform._cases.variants import PLAIN, Variant
 from dlconform._model.errors import unknown_name
 from dlconform._model.target import names_target
-from dlconform._oracle.registry import SUBJECTS, Subject
+from dlconform._oracle.registry import SUBJECTS, Subject, by_name
 from dlconform._pytest.options import Options, names_check
 from dlconform._pytest.profiles import PROFILES, SPEEDS, Kind, Scope, kind_of, scope_of, widened
 from dlconform._pytest.shards import Shards
@@ -76,7 +76,7 @@ class TargetPlan:
     def models(self) -> Iterator[Case]:
         """The cases of models. One that the user brought, or named with --op, runs on every target."""
         scope, named = self.scope, self.selection.options.ops
-        for name, subject in SUBJECTS.items():
+        for name, subject in by_name().items():
             shipped = subject.function.__module__.startswith("dlconform.fixtures")
             wanted = not shipped or name in named or any(fnmatchcase(name, each) for each in scope.models)
             for position, base in enumerate(
@@ -108,7 +108,7 @@ class Selection:
     @functools.cached_property
     def wider_plans(self) -> list[TargetPlan]:
         """The plans of every profile for the subjects of --case, in which to look for an id that this one lacks."""
-        ops = tuple(name for name in SUBJECTS if any(f"/{name}(" in each for each in self.options.cases))
+        ops = tuple(name for name in by_name() if any(f"/{name}(" in each for each in self.options.cases))
         profiles = dict.fromkeys([self.options.profile, *PROFILES]) if ops else ()
         wider = (replace(self.options, profile=each, thorough=each == Options.profile, ops=ops) for each in profiles)
         return [plan for options in wider for plan in Selection(options, self.backends).plans]
@@ -126,7 +126,7 @@ class Selection:
             return subject.kind != "model" and any(self._selects(Case(subject, base)) for base in subject.samples)
 
         top = scope_of(self.options.profile, Kind.PRIMARY | Kind.FAST).tier
-        return [case for subject in SUBJECTS.values() if wanted(subject) for case in cases_of(subject, top)]
+        return [case for subject in by_name().values() if wanted(subject) for case in cases_of(subject, top)]
 
     def _scope(self, target: BackendTarget) -> Scope:
         """Without --profile, naming an operator, or a vendor's target, asks for it to be checked well at any cost."""
@@ -163,8 +163,13 @@ class Selection:
         return self._selects(case) and case.dtype in (self.options.dtypes or [case.dtype])
 
     def _selects(self, case: Case) -> bool:
-        ops = self.options.ops
-        return not ops or case.subject.name in ops or any(op in ops for op in case.blueprint.graph.ops)
+        return not self._keys or not self._keys.isdisjoint((case.subject.key, *case.blueprint.graph.ops))
+
+    @functools.cached_property
+    def _keys(self) -> frozenset[str]:
+        """Of the subjects that --op names."""
+        named = by_name()
+        return frozenset(named[name].key for name in self.options.ops)
 
     @functools.cached_property
     def _positions(self) -> dict[Case, int]:
