@@ -166,7 +166,7 @@ def read_options(config: pytest.Config) -> Options:
     for path in files("replay"):
         read_programs(path)
     if (given("minutes") or given("programs")) and not given("case"):
-        _check_search(names("op", "operator", SUBJECTS), models, names("suite", "suite", SUITES))
+        _check_search(names("op", "operator", by_name()), models, names("suite", "suite", SUITES))
     return Options(
         backends=names("backend", "backend", registered()),
         targets=_words("target", given("target")),
@@ -198,7 +198,7 @@ def read_options(config: pytest.Config) -> Options:
 
 
 def _check_search(ops: Iterable[str], models: Iterable[str], suites: Iterable[str]) -> None:
-    if networks := [*models, *(op for op in ops if SUBJECTS[op].kind == "model")]:
+    if networks := [*models, *(op for op in ops if by_name()[op].kind == "model")]:
         raise UsageError(f"a search builds programs from operators and chains, and {networks[0]} is a model")
     if others := [suite for suite in suites if suite != "programs"]:
         raise UsageError(f"a search runs the suite programs alone, not {others[0]}")
