@@ -11,6 +11,7 @@ import pytest
 from support import DLCONFORM, backend, run
 
 from dlconform import fixtures
+from dlconform._backends.target import targets_of
 from dlconform._cases.cases import cases_of
 from dlconform._known.entry import Condition, KnownDefect, Situation
 from dlconform._model.errors import UsageError
@@ -140,24 +141,23 @@ in_float64 = lambda x: x.double().to(x.dtype)
 
 
 def test_an_operator_keeps_working_when_the_catalog_has_its_name(tmp_path):
-    backend("torch"), backend("onnxruntime")
+    backend("torch")
     (tmp_path / "operators.py").write_text(NAMESAKES)
     (tmp_path / "kernels.py").write_text(KERNELS)
-    where = ("--target", "torch/cpu/eager", "--target", "onnxruntime/cpu/unoptimized", "--no-retry")
+    where = ("--target", "torch/cpu/eager", "--no-retry")
     names = ("--op", "Cast,expm1,Tanh,LinearActivation", "--dtype", "float32,int64,int32")
     outcome = run(tmp_path, "--operators", tmp_path / "operators.py", *names, *where)
 
     def outcomes(**filters):
-        return {result["outcome"] for result in outcome.where(**filters) if not result.get("known")}
+        return {result["outcome"] for result in outcome.where(**filters)} - {"unsupported"}
 
     assert {result["case"].split("/")[0] for result in outcome.where(subject="Cast")} == {"Cast(x=2x3,gain=2.0)"}
-    assert outcomes(subject="Cast", backend="torch") == {"pass"}
-    assert "fail" in outcomes(subject="expm1", backend="torch")
-    assert outcomes(subject="Tanh", backend="onnxruntime") == {"unsupported"}, "the table's Tanh is another operator"
+    assert outcomes(subject="Cast") == {"pass"}
+    assert "fail" in outcomes(subject="expm1")
     chains = [result for result in outcome.where(subject="LinearActivation") if "Tanh" in result["ops"]]
     assert chains and {result["outcome"] for result in chains} == {"pass"}, "they use the catalog's Tanh"
-    assert outcomes(subject="Tanh", backend="torch", dtype="int32") == {"pass"}
-    assert outcomes(subject="Tanh", backend="torch", dtype="int64") == {"fail"}
+    assert outcomes(subject="Tanh", dtype="int32") == {"pass"}
+    assert outcomes(subject="Tanh", dtype="int64") == {"fail"}
 
 
 def test_two_operators_of_ones_own_cannot_share_a_name(tmp_path, catalog):
@@ -166,13 +166,15 @@ def test_two_operators_of_ones_own_cannot_share_a_name(tmp_path, catalog):
         add_operators(copy_with(tmp_path / "other", "operators.py", '"Snake"', '"erf"'))
 
 
-def test_only_ones_own_known_defects_cover_an_operator_with_a_shipped_name(tmp_path, catalog):
+def test_shipped_tables_and_known_defects_do_not_take_ones_own_operator_for_the_catalogs(tmp_path, catalog):
+    target = targets_of(backend("onnxruntime"))[0]
     add_operators(copy_with(tmp_path, "operators.py", '"Snake"', '"Erf"'))
     entry = KnownDefect("erf", "torch", "", Condition(ops=("erf",)), shipped=True)
     theirs, ours = (
         Situation("gradients", "gradients", "", "torch/cpu/eager", cases_of(subject)[0])
         for subject in (SUBJECTS["Erf"], by_name()["Erf"])
     )
+    assert (target.lacks(theirs.case), target.lacks(ours.case)) == ("", "the framework has no own.Erf")
     assert entry.covers(theirs) and not entry.covers(ours) and replace(entry, shipped=False).covers(ours)
 
 
