@@ -114,23 +114,23 @@ def _trace(
         inputs = list(map(hold, inputs)) if hold else inputs
         large = len(node.outputs) == 1 and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
         function = functools.partial(_recomputed(subject.function) if large else subject.function, **attrs)
-        for name, value in zip(node.outputs, _results(node, function, *inputs), strict=True):
+        for name, value in zip(node.outputs, results_of(node, function, *inputs), strict=True):
             rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
             values[name] = disturb(value, inputs) if rounds and disturb else value
             values[name] = hold(values[name]) if hold else values[name]
             if name in pins:
                 values[name] = _pinned(values[name], pins[name])
         if storage:
-            storage.follow(node, functools.partial(_results, node, function))
+            storage.follow(node, functools.partial(results_of, node, function))
     if storage:
         storage.require_defined([name for name in (*graph.outputs, *graph.inputs) if name in values])
     return values
 
 
-def _results(node: Node, function: Callable[..., Any], *inputs: Any) -> list[Any]:
+def results_of(node: Node, function: Callable[..., Any], *inputs: Any) -> list[Any]:
     if node.in_axes:
         plain = replace(node, in_axes=())
-        by_slice = [_results(plain, function, *each) for each in _slices(inputs, node.in_axes)]
+        by_slice = [results_of(plain, function, *each) for each in _slices(inputs, node.in_axes)]
         return [anp.stack(results) for results in zip(*by_slice, strict=True)]
     result = function(*inputs)
     return [result[i] for i in range(len(node.outputs))] if len(node.outputs) > 1 else [result]

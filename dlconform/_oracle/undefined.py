@@ -1,5 +1,6 @@
 """Finds the results that the frameworks' documentation leaves open, such as an integer that overflows."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import DTYPE_TABLE, DTYPES, INTEGERS, dtype_of, is_float
 from dlconform._model.graph import Array, Graph, Node
-from dlconform._oracle.evaluation import forward
+from dlconform._oracle.evaluation import forward, results_of
 from dlconform._oracle.registry import SUBJECTS
 
 
@@ -29,8 +30,10 @@ def undefined_elements(graph: Graph, values: Tensors, *, training: bool = True) 
 def _of_output(node: Node, name: str, values: Tensors, training: bool) -> Array | bool:
     subject, result = SUBJECTS[node.op], values[name]
     if subject.undefined:
+        arguments = (None if each is None else values[each] for each in node.inputs)
         with np.errstate(all="ignore"):
-            return subject.undefined(*(None if each is None else values[each] for each in node.inputs), **node.attrs)
+            masks = results_of(node, functools.partial(subject.undefined, **node.attrs), *arguments)
+        return np.asarray(masks[node.outputs.index(name)])
     if dtype_of(result) not in INTEGERS or DTYPES[0] not in subject.dtypes:
         return False
     inputs = {each: values[each] for each in node.inputs if each}
