@@ -185,6 +185,8 @@ def test_a_constant_that_build_draws_anew():
 
     arguments = lambda: small() | {"projection": torch.randn(4, 4)}, projecting, to_bytes, from_bytes
     assert named(check_resume, *arguments) == {"projection": "rebuilt"}
+    with pytest.warns(UserWarning, match="projection is lost: these steps neither change nor use it"):
+        check_resume(arguments[0], small_step, to_bytes, from_bytes)
 
 
 def test_a_save_between_the_batches_of_one_update():

@@ -35,6 +35,11 @@ _UNREPEATABLE = Cause(
     "Seed what build and step draw from, and keep all that steps change in the state",
 )
 _HISTORY = Cause("history", "training goes on alike without it", "Save and load it, or name it in ignore=")
+_IDLE = Cause(
+    "idle",
+    "these steps neither change nor use it, but later ones may",
+    "Save and load it, take more steps, or name it in ignore=",
+)
 _DIAGNOSES = {
     **dict.fromkeys((_SAVE_WRITES, _SAVE_DRAWS, _SAVE_HIDDEN, _FOLLOWS), "input-modified"),
     _PARTED: "tie-broken",
@@ -76,11 +81,12 @@ class Stop:
 
     def _check_load(self, runs: Resumption) -> None:
         original = runs.original
+        then = original.saved_then
         if not (runs.diverged or runs.lasting):
             self._pass(runs)
-        elif followed := differing(original.saved_then, original.saved_later):
+        elif followed := [x for x in differing(then, original.saved_later) if x not in then or then[x].kind in DECISIVE]:
             for path in followed:
-                found = mismatch(path, original.saved_later, original.saved_then)
+                found = mismatch(path, original.saved_later, then)
                 self._fail(f"snapshot:{path}", found, _FOLLOWS, path)
         else:
             runs, named = self._name_random_states(runs)
@@ -99,6 +105,8 @@ class Stop:
         for path in runs.unloaded:
             if kinds.get(path) == "history" and path in self.repeats.trained:
                 self.collector.add_once(f"load:{path}", outcome="void", message=f"{path} is lost", cause=_HISTORY)
+            elif kinds.get(path) == "tensor" and path not in self.repeats.trained:
+                self.collector.add_once(f"load:{path}", outcome="void", message=f"{path} is lost", cause=_IDLE)
         self.collector.add(f"load@{self.at}")
 
     def _name_random_states(self, runs: Resumption) -> tuple[Resumption, bool]:
@@ -135,6 +143,7 @@ class Stop:
         items, trained = runs.original.moments[self.at].state, self.repeats.trained
         kinds = {path: items[path].kind for path in runs.unloaded if path in items}
         constants = [x for x in runs.persisting if x not in trained and kinds.get(x) in DECISIVE]
+        constants = [x for x in constants if kinds[x] != "number" or x not in self.repeats.noise]
         if found := runs.lasting + constants:
             return found
         gradients = [path for path, kind in kinds.items() if kind == "gradient"]

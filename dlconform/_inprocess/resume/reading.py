@@ -55,9 +55,9 @@ def read(backend: InProcessBackend, access: StateAccess, state: Any, root: str =
                 reading[path] = replace(reading[known.path], name=path, same_as=known.path)
         elif (values := access.read(value)) is not None:
             name = f"{path} ({label})" if (label := access.label(value)) else path
-            reading[path] = Item(name, values, "generator" if access.is_random(value) else "tensor")
+            reading[path] = Item(name, _real(values), "generator" if access.is_random(value) else "tensor")
             if (gradient := access.gradient(value)) is not None and (values := access.read(gradient)) is not None:
-                reading[f"{path}.grad"] = Item(f"{name}.grad", values, "gradient")
+                reading[f"{path}.grad"] = Item(f"{name}.grad", _real(values), "gradient")
     return reading
 
 
@@ -93,8 +93,8 @@ def mismatch(path: str, actual: Reading, expected: Reading, noise: float | None 
         return None
     if got is None or right is None:
         return Mismatch("wrong-shape", f"{right.name} is missing" if right else f"{actual[path].name} is new")
-    if right.kind == "generator" or right.values.dtype.kind == "c":
-        return Mismatch("wrong-value", f"{right.name} is in another state")
+    if right.kind == "generator":
+        return Mismatch("wrong-value", f"the random state {right.name} is not what it was")
     if noise is None or not is_float(right.values):
         return compare_exactly(right.name, got.values, right.values) or Mismatch("wrong-value", f"{right.name} differs")
     # A half format is held to float32's budget: the same steps on the same values round in the same way.
@@ -123,7 +123,11 @@ def _numbers(value: Any) -> Array | None:
         return None
     array = np.array(value)
     array = array.astype(np.float32) if "float" in array.dtype.name and not is_float(array) else array
-    return array if array.dtype.kind in "fiubc" else None
+    return _real(array) if array.dtype.kind in "fiubc" else None
+
+
+def _real(array: Array) -> Array:
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
 def _state_of(generator: Any) -> Any:
