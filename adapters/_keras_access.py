@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, ContextManager, Iterable
+from typing import Any, ContextManager, Iterable, Sequence
 
 import numpy as np
 
@@ -65,6 +65,12 @@ class KerasAccess(StateAccess):
 
     def weights(self, model: Any) -> dict[str, Any] | None:
         return named(model.weights, "path") if is_layer(model) else self._framework.weights(model)
+
+    def applied(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        return self._framework.applied(model, inputs)
+
+    def callers_mode(self) -> ContextManager[object]:
+        return self._framework.callers_mode()
 
     def inference(self, models: Iterable[Any]) -> ContextManager[object]:
         """A call of a Keras model is one of inference, unless its arguments say otherwise."""

@@ -182,6 +182,22 @@ def test_a_push_that_does_not_always_work(works):
     assert "stale-weights" in {each.diagnosis for each in failures(check_sync, source, replica, sync, x).values()}
 
 
+def test_a_first_push_that_alone_is_wrong():
+    source, replica, calls = mlp(), mlp(), []
+
+    def sync():
+        replica.load_state_dict(without(*["4.bias"] * (not calls))(source.state_dict()), strict=False)
+        calls.append(1)
+
+    assert set(failures(check_sync, source, replica, sync, torch.randn(4, 6))) == {"first-push"}
+
+
+@torch.no_grad()
+def test_sync_runs_in_the_callers_mode():
+    source, replica = nn.Linear(6, 3, bias=False), nn.Linear(6, 3, bias=False)
+    quietly(check_sync, source, replica, lambda: replica.weight.copy_(source.weight), torch.randn(4, 6))
+
+
 def test_a_tensor_that_is_one_push_behind():
     source = mlp()
     queue = [source[4].weight.detach().clone()]
@@ -340,7 +356,7 @@ def test_everything_is_left_as_it_was(error):
 @pytest.mark.parametrize(
     ("change", "error", "words"),
     [
-        ({0: "model"}, TypeError, "source must be callable"),
+        ({0: "model"}, TypeError, "source must be a model.*but is a str"),
         ({0: lambda x: x}, TypeError, "holds its weights"),
         ({0: nn.Tanh()}, ValueError, "no weights"),
         ({0: nn.LazyLinear(3)}, ValueError, "no values yet"),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, Sequence
 from unittest import mock
 
 import jax
@@ -13,7 +14,7 @@ import numpy as np
 from dlconform._inprocess.access import StateAccess
 from dlconform.adapter import Array
 
-from .handle import is_module_of
+from .handle import is_module_of, starts_with_variables
 from .tensors import to_numpy
 
 _INFERENCE_FLAGS = ("deterministic", "use_running_average")
@@ -66,6 +67,14 @@ class JaxAccess(StateAccess):
             for path, node in _nnx().iter_graph(model)
             if _is_variable(node) and self.is_leaf(node) and not isinstance(node, passing)
         }
+
+    def applied(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """A bound linen module keeps copies of its variables, which `apply` does not."""
+        if is_module_of("flax.linen", model) and model.scope is not None:
+            return functools.partial(model.unbind()[0].apply, model.variables), inputs
+        if starts_with_variables(model, inputs):
+            return functools.partial(model.apply, inputs[0]), inputs[1:]
+        return model, inputs
 
     @contextlib.contextmanager
     def inference(self, models: Iterable[Any]) -> Iterator[None]:

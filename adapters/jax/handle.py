@@ -28,6 +28,13 @@ def is_model(value: Any) -> bool:
     return any(is_module_of(library, value) for library in _HANDLES)
 
 
+def starts_with_variables(model: Any, inputs: Sequence[Any]) -> bool:
+    """A linen module's variables come first, as in its `apply`."""
+    return (
+        is_module_of("flax.linen", model) and bool(inputs) and isinstance(inputs[0], Mapping) and "params" in inputs[0]
+    )
+
+
 def open_handle(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> ContextManager[ModelHandle]:
     if is_module_of("flax.linen", model) and model.scope is None:
         options = {key: value for key, value in keywords.items() if key not in ("rngs", "mutable")}

@@ -19,7 +19,7 @@ from dlconform.adapter import Array, Call, Run, dtype_of
 
 from .. import _keras, _keras_access
 from .access import JaxAccess
-from .handle import is_model, is_module_of, open_handle
+from .handle import is_model, is_module_of, open_handle, starts_with_variables
 from .tensors import Tensors, fetch, host_copy, to_numpy
 
 _NO_GRADIENT = (
@@ -51,13 +51,7 @@ class JaxInProcess(InProcessBackend):
         return True
 
     def with_weights(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
-        """A linen module's variables come first, as in its `apply`."""
-        has_variables = bool(inputs) and isinstance(inputs[0], Mapping) and "params" in inputs[0]
-        return (
-            (model.bind(inputs[0]), inputs[1:])
-            if is_module_of("flax.linen", model) and has_variables
-            else (model, inputs)
-        )
+        return (model.bind(inputs[0]), inputs[1:]) if starts_with_variables(model, inputs) else (model, inputs)
 
     def open_handle(
         self, model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]

@@ -21,6 +21,14 @@ _WRAPPED = ("_orig_mod.", "_checkpoint_wrapped_module.", "_fsdp_wrapped_module."
 
 
 class TorchAccess(StateAccess):
+    def __init__(self) -> None:
+        self._modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+
+    @contextlib.contextmanager
+    def callers_mode(self) -> Iterator[None]:
+        with torch.inference_mode(self._modes[0]), torch.set_grad_enabled(self._modes[1]):
+            yield
+
     def is_leaf(self, value: Any) -> bool:
         return isinstance(value, (torch.Tensor, torch.Generator))
 

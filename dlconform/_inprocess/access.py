@@ -5,7 +5,7 @@ A model handle will not do for these: the user's own code must see each write, a
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -64,6 +64,14 @@ class StateAccess(ABC):
     def is_trainable(self, leaf: Any) -> bool:
         """Of one of a model's weights: whether it is neither frozen nor a buffer."""
         return True
+
+    def applied(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
+        """A callable that holds the model's weights, and its inputs. The first input may have been those weights."""
+        return model, inputs
+
+    def callers_mode(self) -> AbstractContextManager[object]:
+        """Gradients are on or off as they were when this object was made."""
+        return contextlib.nullcontext()
 
     def inference(self, models: Iterable[Any]) -> AbstractContextManager[object]:
         """Surrounds a forward pass that needs no gradient, draws no dropout and updates no statistics."""

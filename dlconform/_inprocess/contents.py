@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import dataclasses
 import functools
 import random
 import sys
@@ -18,6 +17,7 @@ from dlconform._inprocess.access import StateAccess
 Put = Callable[[Any], object]
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _NUMBERS = (int, float, np.number, np.bool_)
+_CODE = (types.FunctionType, types.MethodType, functools.partial, types.ModuleType, type, str, *_NUMBERS)
 # A state may lead to a trainer, and that to data sets and loggers.
 _DEEPEST = 5
 _LONGEST = 10_000
@@ -67,13 +67,24 @@ def contents(
             later.append(entry)
         elif entry.depth < _DEEPEST:
             entered[id(value)] = value
-            now.extend(_children(access, entry, names, entry.depth + (not is_model(value)), rebinding)[::-1])
+            depth = entry.depth + (not is_model(value))
+            now.extend(_children(access, entry, names, depth, rebinding and _is_record(value, is_model))[::-1])
 
 
 def held_by(function: Any) -> list[Entry]:
-    """What a callable holds on to: itself, its object, its bound arguments, or the variables that it names."""
+    """What a callable holds on to: itself, its object, its bound arguments, or the variables that it names.
+
+    For a function that only calls others, it is what those hold.
+    """
+    held = _held_directly(function)
+    if all(isinstance(entry.value, _CODE) for entry in held):
+        return [each for entry in held if entry.value is not function for each in _held_directly(entry.value)]
+    return held
+
+
+def _held_directly(function: Any) -> list[Entry]:
     if isinstance(function, functools.partial):
-        inner = held_by(function.func) if isinstance(function.func, types.MethodType | functools.partial) else []
+        inner = _held_directly(function.func) if isinstance(function.func, types.MethodType | functools.partial) else []
         arguments = [Entry(f"args[{at}]", each, owner=f"args[{at}]") for at, each in enumerate(function.args)]
         return [*inner, *arguments, *_variables(function.keywords, function.keywords)]
     if isinstance(function, types.MethodType):
@@ -121,15 +132,13 @@ def _children(access: StateAccess, parent: Entry, names: Mapping[int, str], dept
     holder, are_attributes = _holder(access, parent)
     if len(holder) > _LONGEST:
         return []
-    is_frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
-    if rebinding and parent.put and (holder is value or (are_attributes and is_frozen)):
-        members = dict(holder) if isinstance(holder, Mapping) else dict(enumerate(holder))
-        holder = _Rebuilt(members, functools.partial(_copied, value, list(members)), parent)
+    if rebinding and parent.put and (holder is value or are_attributes):
+        holder = _Replaced(dict(holder if isinstance(holder, Mapping) else enumerate(holder)), _with_member, parent)
     children = []
     for at, (key, child) in enumerate(holder.items() if isinstance(holder, Mapping) else enumerate(holder)):
         # The keys of an optimizer's state are the parameters.
         path = joined(parent.path, key) if isinstance(key, str | int) else f"{parent.path}[{names.get(id(key), at)}]"
-        fixed = isinstance(holder, _Rebuilt) and parent.put is None
+        fixed = isinstance(holder, _Replaced) and parent.put is None
         put = None if fixed else functools.partial(holder.__setitem__, key)
         if child is not value:
             children.append(Entry(path, child, put, path if are_attributes else parent.owner, depth, above))
@@ -143,7 +152,7 @@ def _holder(access: StateAccess, entry: Entry) -> tuple[Any, bool]:
         return parts, False
     if isinstance(value, tuple):
         keys, make = getattr(value, "_fields", range(len(value))), getattr(value, "_make", type(value))
-        return _Rebuilt(dict(zip(keys, value, strict=True)), make, entry), False
+        return _rebuilt(dict(zip(keys, value, strict=True)), make, entry), False
     if _is_container(value):
         return value, False
     package = str(type(value).__module__).partition(".")[0]
@@ -153,26 +162,38 @@ def _holder(access: StateAccess, entry: Entry) -> tuple[Any, bool]:
     if type(attributes := getattr(value, "__dict__", None)) is dict and not isinstance(value, Mapping):
         return attributes, True
     if node := trees.opened(value):
-        return _Rebuilt({key.strip(".[']"): x for key, x in node.children.items()}, node.rebuild, entry), False
+        return _rebuilt({key.strip(".[']"): x for key, x in node.children.items()}, node.rebuild, entry), False
     return {}, False
 
 
-def _copied(old: Any, keys: list[Any], values: list[Any]) -> Any:
+def _is_record(value: Any, is_model: Callable[[Any], bool]) -> bool:
+    """Such as a train state or an Equinox module, of which training makes a new one at each step."""
+    options = getattr(value, "__dataclass_params__", None)
+    return options is not None and (is_model(value) or options.frozen)
+
+
+def _with_member(old: Any, key: Any, member: Any) -> Any:
     new = copy.copy(old)
-    for key, value in zip(keys, values, strict=True):
-        (new if _is_container(new) else vars(new))[key] = value
+    (new if _is_container(new) else vars(new))[key] = member
     return new
 
 
-class _Rebuilt(dict[Any, Any]):
-    """The members of a container. A write puts a new container in its place."""
+def _rebuilt(members: dict[Any, Any], make: Callable[[list[Any]], Any], entry: Entry) -> "_Replaced":
+    holder = _Replaced(members, lambda old, key, member: make(list(holder.values())), entry)
+    return holder
 
-    def __init__(self, members: dict[Any, Any], make: Callable[[list[Any]], Any], entry: Entry) -> None:
+
+class _Replaced(dict[Any, Any]):
+    """The members of a container. A write puts a changed copy in its place, or the container itself once more."""
+
+    def __init__(self, members: dict[Any, Any], changed: Callable[[Any, Any, Any], Any], entry: Entry) -> None:
         super().__init__(members)
-        self._first, self._make, self._entry = members, make, entry
+        self._first, self._changed, self._entry, self._current = members, changed, entry, entry.value
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        super().__setitem__(key, value)
+    def __setitem__(self, key: Any, member: Any) -> None:
         assert self._entry.put
-        unchanged = all(self[each] is member for each, member in self._first.items())
-        self._entry.put(self._entry.value if unchanged else self._make(list(self.values())))
+        if member is not self[key]:
+            super().__setitem__(key, member)
+            is_first = all(self[each] is first for each, first in self._first.items())
+            self._current = self._entry.value if is_first else self._changed(self._current, key, member)
+            self._entry.put(self._current)

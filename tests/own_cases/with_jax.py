@@ -82,6 +82,20 @@ def case_a_push_by_reference():
     assert trainer.params is params
 
 
+def case_a_push_within_one_dictionary():
+    state, x = {"params": initial(), "moments": initial(), "served": None}, jnp.eye(4)
+
+    def predict(x):
+        return forward(state["params"], x)
+
+    def push():
+        state["served"] = jax.tree.map(jnp.copy, state["params"])
+
+    push()
+    results = quietly(check_sync, lambda x: predict(x), lambda x: forward(state["served"], x), push, x)
+    assert sum(variant.startswith("arrives:params.") for variant in results) == 4, results
+
+
 def case_resuming_with_optax():
     optimizer = optax.adam(optax.linear_schedule(0.1, 0.0, 100))
 

@@ -12,7 +12,7 @@ from dlconform._inprocess.progress import Progress
 from dlconform._inprocess.results import ResultCollector, Results
 from dlconform._inprocess.resume.faults import Stop
 from dlconform._inprocess.resume.repeats import Repeats
-from dlconform._inprocess.resume.training import Training
+from dlconform._inprocess.resume.training import Training, prefixes
 from dlconform._model.dtypes import dtype_of
 from dlconform._model.mismatch import Mismatch
 
@@ -91,16 +91,13 @@ def _stops(steps: int, save_at: int | Iterable[int] | None) -> list[int]:
 
 def _straight(training: Training) -> Repeats:
     repeats = Repeats(training, training.straight())
-    training.ignored.require_matches([*training.paths, *_prefixes(training.paths)])
+    holders = (each for path in training.names for each in prefixes(path))
+    training.ignored.require_matches(dict.fromkeys([*training.names.values(), *training.names, *holders]))
     if not any(item.kind == "tensor" and path in repeats.trained for path, item in repeats.first.last.items()):
         raise BadValue(
             "the steps change no tensor in the state. step must work in place, or return the new state alone"
         )
     return repeats
-
-
-def _prefixes(paths: Iterable[str]) -> set[str]:
-    return {path[:at] for path in paths for at, character in enumerate(path) if character in ".["}
 
 
 def _check(stop: Stop, optional: bool) -> None:

@@ -71,7 +71,7 @@ class Stop:
             if not changed or not self.repeats.are_far_apart():
                 return True
         for path in changed:
-            self._fail(f"save:{path}", mismatch(path, after.state, before.state), _SAVE_WRITES, path)
+            self._fail("save", mismatch(path, after.state, before.state), _SAVE_WRITES, path)
         drawn = [] if changed else before.other_random(after)
         for name in drawn:
             self._fail(f"save:random:{name}", Mismatch("", f"the random state of {name} has moved on"), _SAVE_DRAWS)
@@ -84,10 +84,12 @@ class Stop:
         then = original.saved_then
         if not (runs.diverged or runs.lasting):
             self._pass(runs)
-        elif followed := [x for x in differing(then, original.saved_later) if x not in then or then[x].kind in DECISIVE]:
+        elif followed := [
+            x for x in differing(then, original.saved_later) if x not in then or then[x].kind in DECISIVE
+        ]:
             for path in followed:
                 found = mismatch(path, original.saved_later, then)
-                self._fail(f"snapshot:{path}", found, _FOLLOWS, path)
+                self._fail("snapshot", found, _FOLLOWS, path)
         else:
             runs, named = self._name_random_states(runs)
             if runs.diverged or runs.lasting:
@@ -130,11 +132,11 @@ class Stop:
         expected, actual = runs.original.moments[self.at].state, runs.resumed.moments[self.at].state
         if split := parted(expected, actual):
             for path in split:
-                self._fail(f"load:{path}", Mismatch("", f"{path} is no longer {expected[path].same_as}"), _PARTED, path)
+                self._fail("load", Mismatch("", f"{path} is no longer {expected[path].same_as}"), _PARTED, path)
         elif lost := self._likeliest(runs) if runs.diverged else runs.lasting:
             for path in lost:
                 is_rebuilt = path in expected and path not in self.repeats.trained
-                self._fail(f"load:{path}", mismatch(path, actual, expected), _REBUILT if is_rebuilt else _LOST, path)
+                self._fail("load", mismatch(path, actual, expected), _REBUILT if is_rebuilt else _LOST, path)
         else:
             self._fail("load", runs.diverged[0].when("in the end"), _HIDDEN)
 
@@ -162,4 +164,5 @@ class Stop:
         act = {"save": "saving", "snapshot": "saving and training on", "load": "loading"}[variant.partition(":")[0]]
         found = replace(found, diagnosis=_DIAGNOSES.get(cause, "stale-weights"), causes=())
         notes = {"tensor": path} if path else {}
+        variant = f"{variant}:{self.training.names[path]}" if path else variant
         self.collector.add_once(variant, found.when(f"after {act} at step {self.at}"), cause=cause, notes=notes)

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,8 +66,8 @@ class Training:
         self.access: StateAccess = self.backend.state_access()
         self.random_states = _OWN_STATES | self.access.random_states()
         self.first_random = {name: each.get() for name, each in self.random_states.items()}
-        self.paths: dict[str, None] = {}
-        """All that were met, ignored ones too."""
+        self.names: dict[str, str] = {}
+        """For all paths that were met, ignored ones too, what the first run called them."""
 
     def straight(self) -> History:
         history = History()
@@ -148,9 +148,17 @@ class Training:
 
     def _read(self, state: Any, root: str = "") -> Reading:
         reading = read(self.backend, self.access, state, root)
-        self.paths.update(dict.fromkeys(reading))
-        kept = {path: item for path, item in reading.items() if not self._is_ignored(path)}
-        return {path: item for path, item in kept.items() if not self._is_ignored(item.same_as or path)}
+        self.names = {path: item.name for path, item in reading.items()} | self.names
+        return {
+            path: replace(item, name=self.names[path])
+            for path, item in reading.items()
+            if not any(map(self._is_ignored, {path, item.same_as or path, self.names[path]}))
+        }
 
     def _is_ignored(self, path: str) -> bool:
-        return self.ignored.match(path, within=True)
+        return any(map(self.ignored.match, [path, *prefixes(path)])) if self.ignored else False
+
+
+def prefixes(path: str) -> list[str]:
+    """The paths of all that holds this one."""
+    return [path[:at] for at, character in enumerate(path) if character in ".["]

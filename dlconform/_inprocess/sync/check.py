@@ -1,14 +1,16 @@
 """`check_sync`."""
 
 import contextlib
+import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from dlconform._compare.function import coarsest
+from dlconform._inprocess import trees
 from dlconform._inprocess.backends import backend_of, isolated
 from dlconform._inprocess.contents import held_by
 from dlconform._inprocess.errors import BadType, BadValue, CallRaised
@@ -18,12 +20,13 @@ from dlconform._inprocess.program import Arguments, read_all, same
 from dlconform._inprocess.progress import Progress
 from dlconform._inprocess.results import ResultCollector, Results
 from dlconform._inprocess.state import Snapshot
-from dlconform._inprocess.sync import draws
 from dlconform._inprocess.sync.arrival import Arrivals
+from dlconform._inprocess.sync.bystanders import in_use
 from dlconform._inprocess.sync.outputs import paired
 from dlconform._inprocess.sync.pair import Pair, Push, is_finite
 from dlconform._inprocess.sync.rounds import Rounds
-from dlconform._inprocess.sync.source import Weight, by_name, models_in, weights_of
+from dlconform._inprocess.sync.source import Weight, by_name, models_in, put_back, weights_of
+from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import dtype_of
 from dlconform._model.mismatch import Mismatch
 
@@ -60,8 +63,10 @@ def check_sync(
         ConformanceError: A check failed. Its `results` say which and why, each with a `diagnosis`.
     """
     __tracebackhide__ = True
-    for name, function, arguments in (("source", source, None), ("replica", replica, None), ("sync", sync, ())):
-        require_callable(name, function, arguments)
+    if not callable(source):
+        raise BadType(f"{_NO_WEIGHTS}, but is a {type(source).__name__}")
+    require_callable("replica", replica)
+    require_callable("sync", sync, ())
     if replica is source:
         raise BadValue("replica is source itself, so there is nothing to check")
     if not inputs and not kwargs:
@@ -70,9 +75,15 @@ def check_sync(
         raise BadValue(f"rtol must be a number from 0 to below 1, not {rtol!r}")
     ignored = Globs("ignore", ignore)
     backend_name, backend = backend_of([each.value for each in held_by(source)], f"{_NO_WEIGHTS}.", look_inside=True)
-    subject = source.__name__ if inspect.isroutine(source) else type(source).__name__
+    subject = "source" if inspect.isroutine(source) or isinstance(source, functools.partial) else type(source).__name__
+    access = backend.state_access()
+    source, inputs = access.applied(source, inputs)
+    with trees.unpacking(backend.unpack):
+        models = {"source": models_in(backend, access, source), "replica": models_in(backend, access, replica)}
     with isolated(backend), Progress(subject) as progress:
-        pair = _pair(backend, source, replica, sync, inputs, kwargs, progress, float(rtol))
+        arguments = Arguments.of(None, inputs, kwargs)
+        values, state = _inputs(backend, arguments), arguments.snapshot(backend)
+        pair = Pair(backend, access, source, replica, sync, models, arguments, values, state, progress, float(rtol))
         collector = ResultCollector(subject, backend_name, _device(pair), suite="weight_sync")
         with _restored(pair, collector) as weights:
             first = _first_push(pair, weights, ignored)
@@ -84,24 +95,9 @@ def check_sync(
     return collector.close()
 
 
-def _pair(
-    backend: InProcessBackend,
-    source: Any,
-    replica: Callable[..., Any],
-    sync: Callable[[], object],
-    inputs: Sequence[Any],
-    kwargs: Mapping[str, Any] | None,
-    progress: Progress,
-    rtol: float,
-) -> Pair:
-    access = backend.state_access()
-    source, inputs = backend.with_weights(source, inputs)
-    arguments = Arguments.of(None, inputs, kwargs)
-    values = read_all(backend, arguments.leaves(backend.is_tensor))
-    values |= {name: x.copy() for name, x in arguments.leaves(lambda leaf: isinstance(leaf, np.ndarray)).items()}
-    models = {side: models_in(backend, access, each) for side, each in (("source", source), ("replica", replica))}
-    state = arguments.snapshot(backend)
-    return Pair(backend, access, source, replica, sync, models, arguments, values, state, progress, rtol)
+def _inputs(backend: InProcessBackend, arguments: Arguments) -> Tensors:
+    arrays = arguments.leaves(lambda leaf: isinstance(leaf, np.ndarray))
+    return read_all(backend, arguments.leaves(backend.is_tensor)) | {name: x.copy() for name, x in arrays.items()}
 
 
 def _device(pair: Pair) -> str:
@@ -117,19 +113,14 @@ def _restored(pair: Pair, collector: ResultCollector) -> Iterator[list[Weight]]:
         raise BadValue(f"{_NO_WEIGHTS}. It has no weights, or has yet to make them in a first call")
     models = Snapshot(pair.backend, pair.models["source"], lambda value: value is pair.replica)
     with contextlib.ExitStack() as undo:
+        for generator in pair.access.random_states().values():
+            undo.callback(generator.set, generator.get())
         undo.callback(pair.state.restore)
         undo.callback(models.restore)  # sync may have written to them again
         undo.callback(_last_sync, pair, collector)
-        undo.callback(_put_back, weights)
+        undo.callback(put_back, weights)
         undo.callback(models.restore)
         yield weights
-
-
-def _put_back(weights: Sequence[Weight]) -> None:
-    """By a write, which code that watches a tensor's version sees."""
-    for weight in weights:
-        weight.held = None
-        weight.write(weight.original)
 
 
 def _last_sync(pair: Pair, collector: ResultCollector) -> None:
@@ -149,39 +140,20 @@ def _first_push(pair: Pair, weights: list[Weight], ignored: Globs) -> Push:
         # Seeding is slow in some frameworks.
         pair.seeded = False
         pair.seeded = not all(same(expected, pair.expected({})) for _ in range(2))
-        weights = _used(pair, weights)
+        weights = in_use(pair, weights)
         named = by_name(weights)
         ignored.require_matches([name for each in weights for name in each.names])
         pair.weights = {name: each for name, each in named.items() if not any(map(ignored.match, each.names))}
         if not pair.weights:
             raise BadValue("ignore leaves no tensor to check")
         pair.synchronize()
-        pair.outputs = paired(expected, pair.actual())
-        return pair.push({name: each.original for name, each in pair.weights.items()})
+        actual = pair.actual()
+        pair.outputs = paired(expected, actual)
+        values = {name: each.original for name, each in pair.weights.items()}
+        return Push(pair, values, None, {x: expected[x] for x in pair.outputs}, pair.renamed(actual))
     except CallRaised as error:
         where = "" if error.name == "sync" else " on the example inputs"
         raise BadValue(f"{error.name} raised{where}: {error}") from error.error
-
-
-def _used(pair: Pair, weights: list[Weight]) -> list[Weight]:
-    """A trainer holds more than the source, such as an optimizer's state or the replica itself."""
-    owners = dict.fromkeys(each.owner for each in weights)
-    if len(owners) == 1:
-        return weights
-    before, rng = pair.expected({}), np.random.default_rng(0)
-
-    def matters(group: list[Weight]) -> bool:
-        try:
-            for weight in group:
-                weight.write(draws.redrawn(weight.original, rng))
-            return not same(before, pair.expected({}))
-        except CallRaised:
-            return True
-        finally:
-            _put_back(group)
-
-    groups = [[each for each in weights if each.owner == owner] for owner in owners]
-    return [each for group in groups if matters(group) for each in group] or weights
 
 
 def _check(pair: Pair, first: Push, collector: ResultCollector) -> None:
@@ -193,8 +165,9 @@ def _check(pair: Pair, first: Push, collector: ResultCollector) -> None:
     pushes = rounds.compare()
     anything_wrong = collector.failed or any(pushes.values())
     arrivals.probe()
-    if not arrivals.responses and not anything_wrong:
-        raise BadValue("no change of a weight shows in the source's output. Does it use a compiled or cached copy?")
+    if not arrivals.responses and not (anything_wrong and rounds.source_moves):
+        complaint = "no change of a weight moves the source's output by more than the replica's noise"
+        raise BadValue(f"{complaint}. Does source compute with a compiled or cached copy?")
     arrivals.explain(rounds.wrong, first)
     arrivals.report(anything_wrong)
     for variant, mismatch in pushes.items():  # after the tensors, whose results say more

@@ -60,7 +60,8 @@ class Pair:
             weight.write(values[name])
 
     def synchronize(self) -> None:
-        called("sync", self.sync)
+        with self.access.callers_mode():
+            called("sync", self.sync)
 
     def expected(self, values: Tensors, inputs: Tensors | None = None) -> Tensors:
         """The source's outputs at these weights. The replica is not told."""
@@ -70,7 +71,10 @@ class Pair:
 
     def actual(self, inputs: Tensors | None = None) -> Tensors:
         """The replica's outputs as it stands."""
-        outputs = self._forward("replica", self.replica, inputs)
+        return self.renamed(self._forward("replica", self.replica, inputs))
+
+    def renamed(self, outputs: Tensors) -> Tensors:
+        """The replica's, under the source's names."""
         return {name: outputs[theirs] for name, theirs in self.outputs.items()} if self.outputs else outputs
 
     def push(self, values: Tensors, inputs: Tensors | None = None, expected: Tensors | None = None) -> "Push":
@@ -121,7 +125,7 @@ class Push:
     @functools.cached_property
     def neighbours(self) -> list["Push"]:
         few = min(each.size for each in self.expected.values()) < _FEW_ELEMENTS
-        pushes = [self.pair.settled(self.jittered(at), self.inputs) for at in range(_NEIGHBOURS * (1 + few))]
+        pushes = (self.pair.settled(self.jittered(at), self.inputs) for at in range(_NEIGHBOURS * (1 + few)))
         # Their weights can be drawn again, and each set is as large as the model.
         return [Push(self.pair, {}, self.inputs, each.expected, each.actual) for each in pushes]
 

@@ -85,6 +85,10 @@ class Rounds:
         self.collector.add("intact")
         self._check_second_sync(self._pushes[-1])
 
+    @property
+    def source_moves(self) -> bool:
+        return not same(self.first.expected, self._pushes[-1].expected)
+
     def bases(self) -> Iterator[Probes]:
         """Further ones are for what the first does not show: other weights send the inputs to other experts."""
         for at in range(1 + _FURTHER_BASES):
@@ -126,16 +130,16 @@ class Rounds:
         raise BadValue("source raises or gives NaN once its weights change. Name those that must not in ignore=")
 
     def _choose_how_to_write(self) -> None:
-        """Training makes a new pytree at each step, and so does this check, unless sync reads only the old one."""
+        """Training makes a new pytree at each step, and so does this check, unless the code reads only the old one."""
         pair, values = self.pair, self._drawn(0)
-        is_seen = self._differ(self.first, pair.push(values))
+        rebound = pair.push(values)
         pair.push(self.first.values)
-        if not is_seen:
-            self._write_in_place(True)
-            pair.write(values)
-            is_seen = not self._has_moved() and self._differ(self.first, pair.push(values))
-            pair.push(self.first.values)
-            self._write_in_place(is_seen)
+        self._write_in_place(True)
+        source_needs_it = not same(pair.expected(values), rebound.expected)
+        only_sync_needs_it = not (self._differ(self.first, rebound) or self._has_moved())
+        in_place = source_needs_it or (only_sync_needs_it and self._differ(self.first, pair.push(values)))
+        pair.push(self.first.values)
+        self._write_in_place(in_place)
 
     def _write_in_place(self, in_place: bool) -> None:
         for weight in self.pair.weights.values():

@@ -1,6 +1,7 @@
 """The weights and buffers of a source, written to where the user's own code will find them."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +51,13 @@ class Weight:
         else:
             self.access.assign(self.leaf, values)
         self.held = values
+
+
+def put_back(weights: Iterable[Weight]) -> None:
+    """By a write, which code that watches a tensor's version sees."""
+    for weight in weights:
+        weight.held = None
+        weight.write(weight.original)
 
 
 def models_in(backend: InProcessBackend, access: StateAccess, function: Any) -> list[Any]:
