@@ -121,9 +121,11 @@ def nnx_network():
 
 
 def case_resuming_nnx():
+    momentum = optax.sgd(0.1, 0.9)
+
     def build():
         model = nnx_network()
-        return model, nnx.Optimizer(model, optax.sgd(0.1, 0.9), wrt=nnx.Param)
+        return model, nnx.Optimizer(model, momentum, wrt=nnx.Param)
 
     @nnx.jit
     def train(model, optimizer):

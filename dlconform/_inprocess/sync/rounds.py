@@ -101,7 +101,7 @@ class Rounds:
 
     def compare(self) -> dict[str, Mismatch | None]:
         """By variant."""
-        found = {}
+        found, before = {}, None
         base = self.pair.settled(self._pushes[-1].values)
         self._bases.append(Probes(base, self._flicker))
         for push, (variant, phrase) in zip(self._pushes, _ROUNDS.items(), strict=True):
@@ -112,7 +112,11 @@ class Rounds:
                     self.wrong = Probes(again, self._flicker)
                 elif self._differ(push, again):  # it was wrong only that time
                     mismatch = push.outside(again.noise)
-            found[variant] = mismatch and replace(mismatch, remark=", as in the source").when(phrase)
+            mismatch = mismatch and replace(mismatch, remark=", as in the source").when(phrase)
+            if mismatch and before and not self._differ(before, push):
+                remark = ". The replica still computes as it did before that sync"
+                mismatch = replace(mismatch, diagnosis="stale-weights", remark=remark)
+            found[variant], before = mismatch, push
         return found
 
     def _differ(self, one: Push, other: Push) -> bool:
