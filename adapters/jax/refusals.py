@@ -17,6 +17,7 @@ REFUSALS = (
     Refusal(r"Unsupported dtype B?F16 in \w+", "cuSOLVER has no kernel for this dtype", _HALVES),
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", _HALVES),
     Refusal(r"can't apply forward-mode autodiff \(jvp\) to a custom_vjp", "no forward mode", methods=_FORWARD),
+    Refusal(r"Differentiation rule for 'custom_lin' not implemented", "no forward mode", methods=_FORWARD),
     Refusal(r"Differentiation rule for '\w+' not implemented", "no second derivative", methods=_SECOND),
     Refusal(r"translation rule for primitive '(?P<kernel>[^']+)' not found", _NOT_HERE, methods=_ALWAYS, vendor=True),
     Refusal(r"No FFI handler registered for (?P<kernel>\w+)", _NOT_HERE, methods=_ALWAYS, vendor=True),
