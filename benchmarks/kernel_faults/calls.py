@@ -101,8 +101,17 @@ def _at_zero(x: Any) -> Any:
     return 0.01 * (x == 0).to(x.dtype)
 
 
-def _off_when(condition: Callable[[Any], bool]) -> Callable[..., Any]:
-    return lambda right, x, *args, **kwargs: right(x, *args, **kwargs) * (1.002 if condition(x) else 1)
+def _off_when(condition: Callable[..., bool]) -> Callable[..., Any]:
+    def wrong(right: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+        result = right(x, *args, **kwargs)
+        return result * 1.002 if x.is_floating_point() and condition(x, *args) else result
+
+    return wrong
+
+
+def _nothing_is_differentiated(*args: Any) -> bool:
+    in_forward_mode = torch.autograd.forward_ad._current_level >= 0
+    return not (in_forward_mode or any(getattr(each, "requires_grad", False) for each in args))
 
 
 def _gradient_off_under_vmap(right: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -125,7 +134,7 @@ _WRITERS = (
     ("CumSum", "cumsum_"),
     ("ScatterElements", "scatter_ scatter_add_"),
     ("Exp", "exp"),
-    ("Softmax", "_softmax"),
+    ("Softmax", "softmax"),
     ("Concat", "cat"),
 )
 _PRODUCERS = (("Gemm", "addmm"), ("ReduceSum", "sum"), ("Mul", "mul"))
@@ -138,9 +147,9 @@ _ALLOCATORS = (
 _ELEMENTWISE = (("Sin", torch, "sin"), ("Erf", torch, "erf"), ("Swish", F, "silu"), ("Softmax", F, "softmax"))
 _LAYERS = (*_ELEMENTWISE[2:], ("LayerNormalization", F, "layer_norm"), ("MatMul", torch, "matmul"))
 _WITHOUT_GRADIENTS = {
-    "no input requires a gradient": lambda x: not x.requires_grad and torch.autograd.forward_ad._current_level < 0,
-    "no_grad": lambda x: not torch.is_grad_enabled(),
-    "inference mode": lambda x: torch.is_inference_mode_enabled(),
+    "no input requires a gradient": _nothing_is_differentiated,
+    "no_grad": lambda *args: not torch.is_grad_enabled(),
+    "inference mode": lambda *args: torch.is_inference_mode_enabled(),
 }
 
 FAULTS = [
@@ -179,7 +188,7 @@ FAULTS = [
         Fault("transforms", op, words, in_function(owner, name, wrong))
         for op, owner, name in _LAYERS
         for words, wrong in (
-            ("wrong under vmap", _off_when(is_batchedtensor)),
+            ("wrong under vmap", _off_when(lambda x, *args: is_batchedtensor(x))),
             ("wrong gradient under vmap", _gradient_off_under_vmap),
             *((f"wrong when {words}", _off_when(condition)) for words, condition in _WITHOUT_GRADIENTS.items()),
         )
