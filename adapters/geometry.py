@@ -89,6 +89,13 @@ def sliding(shapes: Any, output_shapes: Any, attrs: dict[str, Any], transposed: 
     return window._replace(before=before, after=after)
 
 
+def patch_options(dilations: Any, pads: Any, strides: Any) -> tuple[Any, Any, Any]:
+    """The dilation, the padding and the stride of `unfold` and `fold`, which take 2-D images."""
+    pads = pads or (0,) * 4
+    require(len(pads) == 4 and pads[:2] == pads[2:], "the framework pads both ends of two axes alike")
+    return dilations or (1, 1), pads[:2], strides or (1, 1)
+
+
 class Resizing(NamedTuple):
     """A resize of the spatial axes."""
 

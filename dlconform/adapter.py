@@ -4,7 +4,7 @@ from dlconform._backends.heap import nan_in_new_memory
 from dlconform._backends.implementations import own_operators
 from dlconform._backends.preload import preload
 from dlconform._backends.printing import Printer, Script
-from dlconform._backends.table import VMAP, Program, Table, bind, bind_node, gather_tables
+from dlconform._backends.table import VMAP, Program, Table, bind, bind_node, gather_tables, implying
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
 from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run
@@ -65,6 +65,7 @@ __all__ = [
     "dtype_of",
     "encode",
     "gather_tables",
+    "implying",
     "marked",
     "nan_in_new_memory",
     "own_operators",

@@ -128,6 +128,8 @@ def _cases(cause: Cause, group: Sequence[_Seen]) -> _Table:
     if results[0].program:  # what its operators alone do not say
         shared = [trait for trait in results[0].traits if all(trait in result.traits for result in results)]
         return table | {"suites": ["programs"]} | ({"traits": shared} if shared else {})
+    if all(result.spelling for result in results):
+        table["spellings"] = _distinct(result.spelling for result in results)
     if not is_operator(results[0]):
         return table
     if names := [each.attribute for each in cause.conditions if each.attribute]:

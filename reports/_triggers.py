@@ -19,7 +19,7 @@ class Condition:
     """Holds for every failing case."""
 
     field: str
-    """`dtype`, `variant` or `attrs`."""
+    """`dtype`, `variant`, `spelling` or `attrs`."""
     words: str
     holds: Callable[[Result], bool]
     attribute: str = ""
@@ -47,7 +47,7 @@ def in_words(conditions: Sequence[Condition]) -> str:
 
 
 def _conditions(failing: Sequence[Result], passing: Sequence[Result]) -> Iterator[Condition]:
-    for field, opening in (("dtype", "in"), ("variant", "in the variant")):
+    for field, opening in (("dtype", "in"), ("variant", "in the variant"), ("spelling", "in the spelling")):
         values = sorted({getattr(result, field) for result in failing})
         if len(values) <= _MOST_ALTERNATIVES and all(values):
             yield Condition(field, f"{opening} {' or '.join(values)}", _among(field, values))

@@ -15,7 +15,7 @@ from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS, operator
 
 fixtures.load()
-OPERATORS = [name for name, subject in SUBJECTS.items() if subject.kind == "operator"]
+OPERATORS = [name for name, subject in SUBJECTS.items() if subject.kind == "operator" and subject.differentiable]
 
 LARGEST_SAMPLE = 3000
 SPECIAL_VALUES = ("zeros", "blank", "landmarks", "ties", "equal", "same")

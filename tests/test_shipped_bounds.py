@@ -62,6 +62,8 @@ def covered(entry):
     subjects = (each for each in SUBJECTS.values() if each.kind != "model")
     ops = {*entry.condition.ops, *(op for each in entry.when for op in each.ops)}
     cases = (case for each in subjects if not ops or each.name.casefold() in ops for case in cases_of(each))
+    spellings = [name for each in (entry.condition, *entry.when) for name in each.spellings if name != "main"]
+    cases = (replace(case, spelling=name) for case in cases for name in ["", *spellings[:1]])
     return filter(entry.covers, (Situation("gradients", "gradients", "", target, case) for case in cases))
 
 

@@ -35,7 +35,7 @@ class JaxPrinter(Printer):
     def __init__(self) -> None:
         if importlib.util.find_spec("optax"):
             self.imports = {**self.imports, "optax": "import optax"}
-            self.namespaces += ("optax.losses",)
+            self.namespaces += ("optax.losses", "optax")
 
     def tensor(self, values: str, dtype: str) -> str:
         return f"jnp.array({values}, jnp.{dtype})"

@@ -15,6 +15,7 @@ REFUSALS = (
     Refusal(r"TypeError: \w+ does not accept dtype b?float16", "JAX has no kernel for this dtype", _HALVES),
     Refusal(r"TypeError: \w+ does not accept dtype bool", "JAX has no kernel for this dtype", ("bool",)),
     Refusal(r"Unsupported dtype B?F16 in \w+", "cuSOLVER has no kernel for this dtype", _HALVES),
+    Refusal(r"eps=\S+ is smaller than the smallest normal", "Optax refuses an epsilon that would be 0", ("float16",)),
     Refusal(r"Invalid type for triangular solve", "XLA has no GPU kernel for this dtype", _HALVES),
     Refusal(r"can't apply forward-mode autodiff \(jvp\) to a custom_vjp", "no forward mode", methods=_FORWARD),
     Refusal(r"Differentiation rule for 'custom_lin' not implemented", "no forward mode", methods=_FORWARD),

@@ -21,8 +21,8 @@ _STANDARD = """
     DepthToSpace Det Div Elu Erf Exp Expm1 Flatten Floor Gelu Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool
     GridSample HardSigmoid HardSwish Identity InstanceNormalization LRN LeakyRelu Log Log1p LogSoftmax LpNormalization
     LpPool MatMul Max MaxPool Min Mish Mul Neg NegativeLogLikelihoodLoss PRelu Pow Reciprocal Relu ReverseSequence Round
-    Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign SpaceToDepth Sqrt Sub Sum Swish Tan Tanh
-    ThresholdedRelu Transpose Where
+    RotaryEmbedding Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign SpaceToDepth Sqrt Sub Sum Swish
+    Tan Tanh ThresholdedRelu Transpose Where
     And BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor DequantizeLinear Equal Greater GreaterOrEqual IsInf IsNaN
     Less LessOrEqual MatMulInteger Not Or Xor
 """.split()  # noqa: SIM905
@@ -33,6 +33,7 @@ _AS_INPUTS = {
     **dict.fromkeys(("CumProd", "CumSum", "LogCumSumExp"), ("axis",)),
     **dict.fromkeys(("Expand", "Reshape"), ("shape",)),
     **dict.fromkeys(("Squeeze", "Unsqueeze"), ("axes",)),
+    "Col2Im": ("image_shape", "block_shape"),
     "Slice": ("starts", "ends", "axes", "steps"),
     "Tile": ("repeats",),
     "Trilu": ("k",),

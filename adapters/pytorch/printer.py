@@ -23,9 +23,10 @@ class TorchPrinter(Printer):
     imports = {
         "torch": "import torch",
         "F": "import torch.nn.functional as F",
+        "functional": "import torch.optim._functional as functional",
         "forward_ad": "from torch.autograd import forward_ad",
     }
-    namespaces = ("torch", "F", "torch.linalg", "torch.special", "torch.nn.utils.rnn")
+    namespaces = ("torch", "F", "torch.linalg", "torch.special", "torch.nn.utils.rnn", "functional")
     modes = {
         "inductor": "torch.compile",
         "autocast": "torch.autocast",

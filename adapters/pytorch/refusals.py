@@ -56,6 +56,7 @@ REFUSALS = (
         "this device's recurrent layers have no backward pass in inference mode",
         ops=("GRU", "LSTM", "RNN"),
     ),
+    Refusal(r"no autograd formula was registered", "PyTorch has no derivative of this", ops=("RotaryEmbedding",)),
     Refusal(r"BCELoss are unsafe to autocast", "autocast refuses this loss", ops=("BinaryCrossEntropyLoss",)),
     Refusal(r"\"(?P<kernel>\w+)\" not implemented for 'Double'", _NO_KERNEL, ("float64",), vendor=True),
     Refusal(rf"NotImplementedError: .*?{_ATEN}", "this target has no kernel", methods=_ALWAYS, vendor=True),

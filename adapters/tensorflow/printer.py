@@ -12,7 +12,7 @@ from .modes import Mode
 class TensorFlowPrinter(Printer):
     imports = {"keras": "import keras", "tf": "import tensorflow as tf"}
     namespaces = (
-        *("tf", "tf.math", "tf.nn", "tf.linalg", "tf.image", "tf.math.special", "tf.sparse"),
+        *("tf", "tf.math", "tf.nn", "tf.linalg", "tf.image", "tf.math.special", "tf.sparse", "tf.experimental.numpy"),
         *("keras", "keras.ops", "keras.layers", "keras.losses", "keras.activations"),
     )
     modes = {"graph": "tf.function", "xla": "tf.function jit_compile", "mirrored": "MirroredStrategy"}

@@ -13,7 +13,10 @@ from typing import Any, NamedTuple
 
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dlconform._backends.discovery import Discovery
+from dlconform._backends.table import signature_of
 from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.spellings import spelled_cases
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._oracle.registry import SUBJECTS
@@ -59,10 +62,18 @@ def passes(reference: OracleReference, planted: Callable[[], AbstractContextMana
     return not judge(reference, run).mismatches
 
 
+def default_cases(op: str) -> Iterator[Case]:
+    scope = scope_of("standard", Kind.BASELINE | Kind.PRIMARY | Kind.FAST)
+    yield from cases_of(SUBJECTS[op], scope.tier)
+    forms = {key: signature_of(entry) for key, entry in ADAPTER.operators.items() if key.startswith(f"{op}:")}
+    for name, signature in Discovery("torch", forms=forms).spellings_of(op).items():
+        yield from spelled_cases(SUBJECTS[op], name, signature, scope.spelling_tier)
+
+
 def first_failures(op: str, planted: Collection[Fault]) -> dict[Fault, Case]:
     """The first case that meets each of an operator's faults."""
     found: dict[Fault, Case] = {}
-    for case in cases_of(SUBJECTS[op], scope_of("standard", Kind.BASELINE | Kind.PRIMARY | Kind.FAST).tier):
+    for case in default_cases(op):
         left = [fault for fault in planted if fault not in found]
         if left and passes(reference := OracleReference(case.concrete(0))):
             found |= {fault: case for fault in left if not passes(reference, fault.planted)}

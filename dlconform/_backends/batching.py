@@ -116,7 +116,7 @@ def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
             ),
             {},
         )
-        program = (case.subject, case.sample, case.dtype) if case.variant.keeps_program else case
+        program = (case.subject, case.sample, case.dtype, case.spelling) if case.variant.keeps_program else case
         programs.setdefault(program, []).append(case)
     found: dict[Case, list[Case]] = {}
     for members in (list(programs.values()) for programs in kinds.values()):

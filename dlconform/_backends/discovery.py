@@ -19,6 +19,7 @@ from dlconform._model.backend import Backend, Implementation
 from dlconform._model.errors import UsageError, unknown_name
 from dlconform._model.interface import Refusal, Unsupported
 from dlconform._model.remote import Died, Raised
+from dlconform._model.signature import Signature
 from dlconform._model.target import Target
 from dlconform._oracle.registry import SUBJECTS
 
@@ -40,8 +41,8 @@ class Discovery:
     python: str = ""
     targets: list[Target] = field(default_factory=list)
     operators: list[str] = field(default_factory=list)
-    forms: list[str] = field(default_factory=list)
-    """The table's further entries for those operators, such as `Add:in-place`."""
+    forms: dict[str, Signature] = field(default_factory=dict)
+    """The table's further entries for those operators, such as `Add:in-place` and `Add:keras`."""
     names: dict[str, str] = field(default_factory=dict)
     """What the framework calls each operator and mode."""
     prints: bool = False
@@ -60,6 +61,11 @@ class Discovery:
     @property
     def version(self) -> str:
         return next(iter(self.versions.values()), "")
+
+    def spellings_of(self, op: str) -> dict[str, Signature]:
+        """By name. The entries that write their result are not among them."""
+        own = {key.partition(":")[2]: each for key, each in self.forms.items() if key.startswith(f"{op}:")}
+        return {name: each for name, each in own.items() if name not in ("in-place", "out")}
 
     def target_name(self, target: Target) -> str:
         return f"{self.name}/{target.device}/{target.mode}"

@@ -13,6 +13,7 @@ import numpy as np
 from dlconform._backends.implementations import own_operators
 from dlconform._backends.preload import preload
 from dlconform._backends.printing import framework_names
+from dlconform._backends.table import signature_of
 from dlconform._model.call import Run
 from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.graph import Graph
@@ -81,13 +82,15 @@ def describe(adapter: Adapter, compilers: list[str] | None = None) -> dict[str, 
             target.routes or Capability.WEIGHTS not in target.capabilities,
             f"{name} has Capability.WEIGHTS but no routes",
         )
+    for key in adapter.operators:
+        _demand(re.fullmatch(r"[^:]+(:[\w.-]+)?", key), f"the table's key {key!r} needs one word after its colon")
     _demand(len({(each.device, each.mode) for each in targets}) == len(targets), "two targets have the same name")
     return {
         "versions": {str(name): str(version) for name, version in versions.items()},
         "python": platform.python_version(),
         "targets": list(targets),
         "operators": sorted(name for name in adapter.operators if ":" not in name),
-        "forms": sorted(name for name in adapter.operators if ":" in name),
+        "forms": {name: signature_of(entry) for name, entry in sorted(adapter.operators.items()) if ":" in name},
         "names": framework_names(adapter.printer, adapter.operators),
         "prints": adapter.printer is not None,
         "refusals": list(adapter.refusals),

@@ -6,16 +6,31 @@ import functools
 import importlib
 import inspect
 import pkgutil
+from dataclasses import replace
 from typing import Any, Callable, Mapping
 
 from dlconform._model.call import SCALAR
 from dlconform._model.graph import Graph, Node
-from dlconform._model.interface import Unsupported, require
+from dlconform._model.interface import Unsupported
+from dlconform._model.signature import Signature
 
 Table = Mapping[str, Callable[..., Any]]
 Program = Callable[[Mapping[str, Any]], "dict[str, Any]"]
 VMAP = "*:vmap"
 """A table's key for the framework's `vmap(function, in_axes)`."""
+
+
+class _Implying:
+    def __init__(self, entry: Callable[..., Any], attrs: dict[str, Any]) -> None:
+        self.entry, self.attrs = entry, attrs
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        return self.entry(*inputs, **keywords)
+
+
+def implying(entry: Callable[..., Any], **attrs: Any) -> Callable[..., Any]:
+    """An entry whose call stands for these values of attributes, as when it leaves arguments to their defaults."""
+    return _Implying(entry, attrs)
 
 
 def gather_tables(package: str) -> Table:
@@ -65,16 +80,16 @@ def bind_node(
     if node.entry not in table:
         raise Unsupported(f"the framework has no {node.entry}")
     entry = table[node.entry]
-    arity, keywords, takes_any_keyword = _signature(entry)
-    for name in node.changed:
-        require(takes_any_keyword or name in keywords, f"the framework's {node.op} has no attribute {name}")
-    given = node.inputs if node.into in (None, *node.inputs[:1]) else (node.into, *node.inputs)
-    inputs = given[:arity]
-    require(keywords.issuperset(node.follows), f"the framework's {node.op} takes no such Python float")
-    require(not any(given[len(inputs) :]), f"the framework's {node.op} takes only {arity} input(s)")
-    available = {**node_facts(graph, node), **context, **node.attrs}
-    chosen = {k: v for k, v in available.items() if k in keywords or (takes_any_keyword and k in node.attrs)}
-    return functools.partial(entry, **chosen), inputs
+    signature = signature_of(entry)
+    if objection := signature.objection(node):
+        raise Unsupported(objection)
+    attrs = {name: value for name, value in node.attrs.items() if name not in signature.implied}
+    available = {**node_facts(graph, node), **context, **attrs}
+    chosen = {
+        k: v for k, v in available.items() if k in signature.keywords or (signature.takes_any_keyword and k in attrs)
+    }
+    function = entry.entry if isinstance(entry, _Implying) else entry
+    return functools.partial(function, **chosen), node.arguments[: signature.arity]
 
 
 def node_facts(graph: Graph, node: Node) -> dict[str, Any]:
@@ -87,16 +102,17 @@ def node_facts(graph: Graph, node: Node) -> dict[str, Any]:
     }
 
 
-@functools.lru_cache(maxsize=1024)
-def _signature(entry: Callable[..., Any]) -> tuple[int | None, frozenset[str], bool]:
-    """How many inputs an entry takes (None for any number), its keywords, and whether it takes any keyword."""
+@functools.lru_cache(maxsize=2048)
+def signature_of(entry: Callable[..., Any]) -> Signature:
+    if isinstance(entry, _Implying):
+        return replace(signature_of(entry.entry), implied=entry.attrs)
     if not inspect.isfunction(entry) and not isinstance(entry, functools.partial):
-        return None, frozenset(), False  # a framework's own callable: inputs only
+        return Signature()  # a framework's own callable: inputs only
     parameters = inspect.signature(entry).parameters.values()
     kinds = [parameter.kind for parameter in parameters]
     positional = kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD) + kinds.count(inspect.Parameter.POSITIONAL_ONLY)
-    return (
+    return Signature(
         None if inspect.Parameter.VAR_POSITIONAL in kinds else positional,
-        frozenset(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY),
+        tuple(parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY),
         inspect.Parameter.VAR_KEYWORD in kinds,
     )

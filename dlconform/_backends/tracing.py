@@ -52,6 +52,12 @@ class Expression:
     def __init__(self, tracer: Tracer, term: Term) -> None:
         self._tracer, self._term = tracer, term
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            object.__setattr__(self, name, value)
+        else:
+            self._tracer.make("call", self._term, f".{name} = ", *self._tracer.spell(value))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -149,10 +155,16 @@ class Tracer:
 
     def _effects(self, *further: Term) -> list[Term]:
         used = {id(each) for term in (*self._terms, *further) for each in term.operands}
-        calls = (each for each in self._terms if each.kind == "call" and id(each) not in used)
-        # Only a method of what the entry has made, such as a layer, can have an effect: tables change no tensor.
-        owners = ((call, owner) for call in calls for owner in call.operands[0].operands[:1])
-        return [call for call, owner in owners if owner.kind == "call" and owner.shape is None]
+        results = {each for term in further for each in term.operands}
+        # What an optimizer writes to is the result, or is read by it: `param.grad`, `variable.read_value()`.
+        written = {each for result in results for each in _receivers(result) if each.kind == "call" and not each.name}
+
+        def has_effect(call: Term) -> bool:
+            """A method of what the entry has made, such as a layer, or a call that gets hold of what is returned."""
+            of_made = any(owner.kind == "call" and owner.shape is None for owner in call.operands[0].operands[:1])
+            return of_made or _reaches(call, written)
+
+        return [each for each in self._terms if each.kind == "call" and id(each) not in used and has_effect(each)]
 
     def _evaluate(self, term: Term) -> Any:
         if term.value is _UNKNOWN:
@@ -167,6 +179,8 @@ class Tracer:
         if isinstance(value, (list, tuple)):
             opening, closing = "[]" if isinstance(value, list) else ("(", ",)" if len(value) == 1 else ")")
             return [opening, *_joined(map(self.spell, value)), closing]
+        if isinstance(value, dict):
+            return ["{", *_joined([*self.spell(key), ": ", *self.spell(item)] for key, item in value.items()), "}"]
         if isinstance(value, np.ndarray):
             return [f"np.array({number_source(value.tolist())}, {value.dtype.name!r})"]
         if isinstance(value, np.generic):
@@ -211,7 +225,7 @@ class Tracer:
             shared = uses[id(term)] > 1
             if term in roots and not shared:
                 lines.append(text)
-            elif term.ordered or (term.kind != "path" and not is_last and (shared or len(text) > _LONGEST_INLINE)):
+            elif term.ordered or (term.kind != "path" and (shared or (len(text) > _LONGEST_INLINE and not is_last))):
                 term.name = fresh_name("t")
                 lines.append(f"{term.name} = {text}")
         return lines
@@ -272,6 +286,20 @@ class _Globals(dict):  # type: ignore[type-arg]
 
     def __missing__(self, name: str) -> Any:
         return self.setdefault(name, self._replaced(self._real[name]))
+
+
+def _receivers(term: Term) -> list[Term]:
+    """The term, then the object that it is an attribute or a method's result of, and so on."""
+    return [term, *(_receivers(term.parts[0]) if isinstance(term.parts[0], Term) else ())]
+
+
+def _reaches(term: Term, others: set[Term]) -> bool:
+    pending, seen = list(term.operands), set()
+    while pending:
+        if (each := pending.pop()) not in seen:
+            seen.add(each)
+            pending += each.operands
+    return not seen.isdisjoint(others)
 
 
 def is_sequence(result: Any) -> bool:

@@ -14,10 +14,26 @@ from dlconform._model.call import Call, Earlier, Memory, Optimizer, Run
 from dlconform._model.dtypes import EMULATED, dtype_of, marked
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import Refusal
+from dlconform._model.signature import Signature
 from dlconform._model.target import Capability, Cost, Reach, Route, Target
 
 _LENGTHS = struct.Struct("<QQ")
-_RECORDS = (Graph, Node, Call, Capability, Cost, Earlier, Memory, Optimizer, Reach, Refusal, Route, Run, Target)
+_RECORDS = (
+    Graph,
+    Node,
+    Call,
+    Capability,
+    Cost,
+    Earlier,
+    Memory,
+    Optimizer,
+    Reach,
+    Refusal,
+    Route,
+    Run,
+    Signature,
+    Target,
+)
 _TYPES = {kind.__name__: kind for kind in _RECORDS}
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 

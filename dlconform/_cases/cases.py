@@ -33,14 +33,20 @@ class Case:
     variant: Variant = PLAIN
     tier: int = 0
     """From 0, an operator's first sample, to 4. A profile gives each target the cases up to a tier."""
+    spelling: str = ""
+    """One of a backend's further ways to write the operator. Empty for the main one."""
 
     @functools.cached_property
     def id(self) -> str:
-        return "/".join(filter(None, [self.subject.describe(self.sample), self.dtype, self.variant.name]))
+        spelled = self.spelling and f"as:{self.spelling}"
+        return "/".join(filter(None, [self.subject.describe(self.sample), spelled, self.dtype, self.variant.name]))
 
     @property
     def blueprint(self) -> Blueprint:
-        return _blueprint(self.subject, self.sample, self.variant.wiring, self.variant.rewrite)
+        plan = _blueprint(self.subject, self.sample, self.variant.wiring, self.variant.rewrite)
+        if not self.spelling:
+            return plan
+        return replace(plan, graph=replace(plan.graph, nodes=(replace(plan.graph.nodes[0], spelling=self.spelling),)))
 
     @property
     def runs_alone(self) -> bool:
@@ -89,7 +95,8 @@ class Case:
         wrt = tuple(
             name for name, spec in self.blueprint.leaves.items() if spec.differentiable and name != variant.frozen
         )
-        wrt = wrt if self.dtype not in INTEGRAL and any(is_float(values[name]) for name in graph.outputs) else ()
+        has_derivative = self.subject.differentiable and self.dtype not in INTEGRAL
+        wrt = wrt if has_derivative and any(is_float(values[name]) for name in graph.outputs) else ()
         seeded = [name for name in graph.outputs if is_float(values[name]) and variant.method != "forward_mode"]
         if not (variant.backward and wrt):
             wrt, seeded = wrt if "grad_mode" in options else (), []

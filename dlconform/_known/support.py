@@ -80,7 +80,7 @@ def is_expected(target: BackendTarget, case: Case) -> bool:
 
 
 def _is_recorded(case: Case) -> bool:
-    return case.subject.kind != "model" and not case.subject.implementations
+    return case.subject.kind != "model" and not (case.subject.implementations or case.spelling)
 
 
 @functools.cache

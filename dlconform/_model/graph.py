@@ -39,17 +39,24 @@ class Node:
     """The attributes that are computed from `Call.scalar`, each with what is added to it. `attrs` holds the sums."""
     in_axes: tuple[int | None, ...] = ()
     """Under `vmap`: each input's mapped axis, or None if all slices share it. The outputs' is their first."""
+    spelling: str = ""
+    """Which of the table's further entries for the operator computes it. Empty for the main one."""
 
     @property
     def entry(self) -> str:
-        """Its key in an operator table: `Add`, `Add:in-place` or `Add:out`."""
+        """Its key in an operator table: `Add`, `Add:SPELLING`, `Add:in-place` or `Add:out`."""
         if self.into is None:
-            return self.op
+            return f"{self.op}:{self.spelling}" if self.spelling else self.op
         return f"{self.op}:{'in-place' if self.inputs[:1] == (self.into,) else 'out'}"
 
     def drops(self, training: bool) -> bool:
         """Whether it zeroes a random part of its input."""
         return training and self.op == "Dropout" and bool(self.attrs["ratio"])
+
+    @property
+    def arguments(self) -> tuple[str | None, ...]:
+        """What its entry is called with."""
+        return self.inputs if self.into in (None, *self.inputs[:1]) else (self.into, *self.inputs)
 
     @property
     def operands(self) -> tuple[str, ...]:

@@ -70,6 +70,8 @@ class Result:
     case: str = ""
     """The case's id, which is the same on every target."""
     variant: str = ""
+    spelling: str = ""
+    """Which of the table's further entries computed the operator. Empty for the main one."""
     hardware: str = ""
     """The accelerator's model; empty on a CPU."""
     blamed: str = ""

@@ -44,6 +44,7 @@ class Subject:
     slack: Slack | None = None
     updates: tuple[str, ...] = ()
     """The inputs that a framework may update in place in training, such as running statistics."""
+    differentiable: bool = True
     implementations: Mapping[str, Implementation] = field(default_factory=dict)
     """A user's own operator, by backend."""
     titles: Mapping[str, str] = field(default_factory=dict)
@@ -125,6 +126,7 @@ def operator(
     exact: bool = False,
     slack: Slack | None = None,
     updates: tuple[str, ...] = (),
+    differentiable: bool = True,
     implementations: Mapping[str, str] | None = None,
     dtypes: Sequence[str] = DTYPES,
     any_width: bool = False,
@@ -134,6 +136,7 @@ def operator(
 
     Inputs are positional, optional ones defaulting to None. Attributes are keyword-only; one named `training` gets
     the run's mode instead. Several `outputs` are returned as a tuple. An `exact` operator only moves or selects values.
+    One that is not `differentiable`, such as an optimizer, only runs forward.
     An operator of your own names its `implementations`, as "module:function" by backend.
 
     In those of its `dtypes` that are no floats, the reference gets arrays of that dtype, and must compute in integers.
@@ -146,7 +149,7 @@ def operator(
         raise UsageError(f"the slack of {name} must be Slack(reason, factor), not {slack!r}")
     if not (isinstance(dtypes, tuple | list) and dtypes and all(each in ALL_DTYPES for each in dtypes)):
         raise UsageError(f"the dtypes of {name} must be a tuple out of {', '.join(ALL_DTYPES)}, not {dtypes!r}")
-    options = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates}
+    options = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates, "differentiable": differentiable}
     options |= {"dtypes": tuple(dtypes), "any_width": any_width, "undefined": undefined}
     return _register(name, "operator", samples, implementations=_implementations(implementations or {}), **options)
 

@@ -65,6 +65,8 @@ class Scope:
     """The highest `Case.tier`."""
     value_tier: int = _row(0, standard={BATCHED | PRIMARY: 3, SLOW: 0, BATCHED: 3}, full={SLOW | REPEAT: 0, BATCHED: 3})
     """The same for variants that change only values, which cost a compiling target no compilation."""
+    spelling_tier: int = _row(-1, standard={PRIMARY | FAST: 2, PRIMARY: 0}, full={PRIMARY: 3})
+    """The same for a table's further spellings. They differ above the kernels, so a device's other modes get none."""
 
     programs: int = _row(
         0,
@@ -165,6 +167,8 @@ def scope_of(profile: str, kind: Kind) -> Scope:
 def widened(scope: Scope, like: Scope, models: bool) -> Scope:
     """With at least the catalog's cases that `like` has, and its models too if `models`."""
     scope = replace(scope, tier=max(scope.tier, like.tier), value_tier=max(scope.value_tier, like.value_tier))
+    if scope.spelling_tier >= 0:
+        scope = replace(scope, spelling_tier=max(scope.spelling_tier, like.spelling_tier))
     return replace(scope, models=like.models, model_dtypes=like.model_dtypes) if models else scope
 
 

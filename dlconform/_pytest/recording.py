@@ -37,6 +37,7 @@ def result_of(check: Check, attempt: Attempt, scripts: ScriptWriter, transcript:
         subject=case.subject.name,
         case=case.id,
         variant=case.variant.name or check.label,
+        spelling=case.spelling,
         hardware=target.spec.hardware,
         notes=attempt.notes,
     )

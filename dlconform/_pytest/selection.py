@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from dlconform._backends.discovery import Discovery, registered
 from dlconform._backends.target import BackendTarget, targets_of
 from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.spellings import spelled_cases
 from dlconform._cases.variants import PLAIN, Variant
 from dlconform._model.errors import unknown_name
 from dlconform._model.target import names_target
@@ -67,11 +68,12 @@ class TargetPlan:
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
         tier, value_tier = self.scope.tier, max(self.scope.tier, self.scope.value_tier)
-        return [
+        common = [
             case
             for case in self.selection.cases
             if case.tier <= (value_tier if case.variant.name and case.variant.keeps_program else tier)
         ]
+        return common + self.selection.spelled(self.target.backend, self.scope.spelling_tier)
 
     def models(self) -> Iterator[Case]:
         """The cases of models. One that the user brought, or named with --op, runs on every target."""
@@ -91,6 +93,7 @@ class TargetPlan:
 class Selection:
     def __init__(self, options: Options, backends: Sequence[Discovery]) -> None:
         self.options, self.backends = options, backends
+        self._spelled: dict[tuple[str, int], list[Case]] = {}
         targets = [target for backend in backends for target in targets_of(backend)]
         self.discovered = [TargetPlan(self, target, self._scope(target)) for target in targets]
         self.plans = self._choose_targets()
@@ -127,6 +130,17 @@ class Selection:
 
         top = scope_of(self.options.profile, Kind.PRIMARY | Kind.FAST).tier
         return [case for subject in by_name().values() if wanted(subject) for case in cases_of(subject, top)]
+
+    def spelled(self, backend: Discovery, top_tier: int) -> list[Case]:
+        """The selected operators' cases in the backend's further spellings, which its targets share."""
+        if top_tier >= 0 and (backend.name, top_tier) not in self._spelled:
+            self._spelled[backend.name, top_tier] = [
+                case
+                for subject in dict.fromkeys(each.subject for each in self.cases)
+                for name, signature in ({} if subject.implementations else backend.spellings_of(subject.name)).items()
+                for case in spelled_cases(subject, name, signature, top_tier)
+            ]
+        return self._spelled.get((backend.name, top_tier), [])
 
     def _scope(self, target: BackendTarget) -> Scope:
         """Without --profile, naming an operator, or a vendor's target, asks for it to be checked well at any cost."""

@@ -38,4 +38,9 @@ def attention(
     ).swapaxes(1, 2)
 
 
-OPS: Table = {"Attention": attention}
+OPS: Table = {
+    "Attention": attention,
+    "GroupedQueryAttention": lambda q, k, v, *, is_causal, scale: jax.nn.dot_product_attention(
+        q, k, v, scale=scale, is_causal=bool(is_causal)
+    ),
+}

@@ -24,4 +24,5 @@ OPS: Table = {
     "Ldexp": lambda x, exponent: jnp.ldexp(x, exponent),
     "Clip": lambda x, low, high, *, crossed: jnp.clip(x, low, high),
     "Where": lambda condition, x, y: jnp.where(condition, x, y),
+    "CopySign": lambda x, sign: jnp.copysign(x, sign),
 }

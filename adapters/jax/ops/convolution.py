@@ -8,7 +8,7 @@ from jax import lax
 
 from dlconform.adapter import Table, require
 
-from ...geometry import sliding
+from ...geometry import pad_margins, sliding
 from .channels import per_channel
 
 
@@ -32,4 +32,16 @@ def conv_transpose(x: Any, w: Any, b: Any, *, shapes: Any, output_shapes: Any, g
     return y if b is None else y + per_channel(b, y)
 
 
-OPS: Table = {"Conv": conv, "ConvTranspose": conv_transpose}
+def im2col(x: Any, *, output_shapes: Any, kernel_shape: Any, dilations: Any, pads: Any, strides: Any) -> Any:
+    margins = pad_margins(x.ndim - 2, pads or (), None)
+    patches = lax.conv_general_dilated_patches(
+        x, kernel_shape, strides or (1,) * len(margins), margins, None, dilations
+    )
+    return patches.reshape(output_shapes[0])
+
+
+OPS: Table = {
+    "Conv": conv,
+    "ConvTranspose": conv_transpose,
+    "Im2Col": im2col,
+}

@@ -42,4 +42,5 @@ OPS: Table = {
     ),
     "ReduceVariance": spread(jnp.var),
     "ReduceStd": spread(jnp.std),
+    "MatrixNorm": lambda a, *, p, keepdims: jnp.linalg.matrix_norm(a, ord=p or "fro", keepdims=bool(keepdims)),
 }

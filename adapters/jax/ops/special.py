@@ -1,4 +1,4 @@
-"""Special functions of one input."""
+"""Special functions."""
 
 import jax.numpy as jnp
 from jax.scipy import special
@@ -16,4 +16,13 @@ OPS: Table = {
     "BesselI1": lambda x: special.i1(x),
     "Sinc": lambda x: jnp.sinc(x),
     "Logit": lambda x: special.logit(x),
+    "Erfcx": lambda x: special.erfcx(x),
+    "Ndtr": lambda x: special.ndtr(x),
+    "Ndtri": lambda x: special.ndtri(x),
+    "BesselI0e": lambda x: special.i0e(x),
+    "BesselI1e": lambda x: special.i1e(x),
+    "Entr": lambda x: special.entr(x),
+    "Polygamma": lambda x, *, n: special.polygamma(n, x),
+    "Igamma": lambda a, x: special.gammainc(a, x),
+    "Zeta": lambda s, x: special.zeta(s, x),
 }

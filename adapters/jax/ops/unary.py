@@ -37,4 +37,5 @@ OPS: Table = {
     "Asinh": lambda x: jnp.arcsinh(x),
     "Acosh": lambda x: jnp.arccosh(x),
     "Atanh": lambda x: jnp.arctanh(x),
+    "Trunc": lambda x: jnp.trunc(x),
 }

@@ -32,4 +32,5 @@ OPS: Table = {
     "Asinh": lambda x, *, F: F.arcsinh(x),
     "Acosh": lambda x, *, F: F.arccosh(x),
     "Atanh": lambda x, *, F: F.arctanh(x),
+    "Trunc": lambda x, *, F: F.trunc(x),
 }

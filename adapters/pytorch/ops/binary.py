@@ -24,4 +24,7 @@ OPS: Table = {
     "Lerp": lambda start, end, weight: torch.lerp(start, end, weight),
     "Clip": lambda x, low, high, *, crossed: torch.clamp(x, low, high),
     "Where": lambda condition, x, y: torch.where(condition, x, y),
+    "Addcmul": lambda x, a, b, *, value: torch.addcmul(x, a, b, value=value),
+    "Addcdiv": lambda x, a, b, *, value: torch.addcdiv(x, a, b, value=value),
+    "CopySign": lambda x, sign: torch.copysign(x, sign),
 }

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch.nn.functional as F
 
-from dlconform.adapter import Table
+from dlconform.adapter import Table, require
 
-from ...geometry import sliding
+from ...geometry import patch_options, sliding
 
 
 def conv(x: Any, w: Any, b: Any, *, shapes: Any, output_shapes: Any, group: int, **attrs: Any) -> Any:
@@ -24,4 +24,16 @@ def conv_transpose(x: Any, w: Any, b: Any, *, shapes: Any, output_shapes: Any, g
     return function(x, w, b, window.strides, window.before, window.output_padding(), group, window.dilations)
 
 
-OPS: Table = {"Conv": conv, "ConvTranspose": conv_transpose}
+def col2im(x: Any, *, image_shape: Any, block_shape: Any, dilations: Any, pads: Any, strides: Any) -> Any:
+    require(len(image_shape) == 2, "the framework folds 2-D images")
+    return F.fold(x, image_shape, block_shape, *patch_options(dilations, pads, strides))
+
+
+OPS: Table = {
+    "Conv": conv,
+    "ConvTranspose": conv_transpose,
+    "Im2Col": lambda x, *, kernel_shape, dilations, pads, strides: F.unfold(
+        x, kernel_shape, *patch_options(dilations, pads, strides)
+    ),
+    "Col2Im": col2im,
+}

@@ -11,4 +11,5 @@ OPS: Table = {
     "CosineSimilarity": lambda a, b, *, axis: F.cosine_similarity(a, b, axis),
     "PairwiseDistance": lambda a, b, *, p, epsilon, keepdims: F.pairwise_distance(a, b, p, epsilon, bool(keepdims)),
     "CDist": lambda a, b, *, p: torch.cdist(a, b, p),
+    "MatrixNorm": lambda a, *, p, keepdims: torch.linalg.matrix_norm(a, p or "fro", keepdim=bool(keepdims)),
 }

@@ -1,4 +1,4 @@
-"""Special functions of one input."""
+"""Special functions."""
 
 import torch
 
@@ -15,4 +15,13 @@ OPS: Table = {
     "BesselI1": lambda x: torch.special.i1(x),
     "Sinc": lambda x: torch.sinc(x),
     "Logit": lambda x, *, eps: torch.logit(x, eps or None),
+    "Erfcx": lambda x: torch.special.erfcx(x),
+    "Ndtr": lambda x: torch.special.ndtr(x),
+    "Ndtri": lambda x: torch.special.ndtri(x),
+    "BesselI0e": lambda x: torch.special.i0e(x),
+    "BesselI1e": lambda x: torch.special.i1e(x),
+    "Entr": lambda x: torch.special.entr(x),
+    "Polygamma": lambda x, *, n: torch.polygamma(n, x),
+    "Igamma": lambda a, x: torch.special.gammainc(a, x),
+    "Zeta": lambda s, x: torch.special.zeta(s, x),
 }

@@ -35,4 +35,5 @@ OPS: Table = {
     "Asinh": lambda x: torch.asinh(x),
     "Acosh": lambda x: torch.acosh(x),
     "Atanh": lambda x: torch.atanh(x),
+    "Trunc": lambda x: torch.trunc(x),
 }

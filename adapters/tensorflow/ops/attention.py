@@ -21,4 +21,9 @@ def attention(q: Any, k: Any, v: Any, mask: Any, *, is_causal: int, scale: float
     return swap_heads(keras.ops.dot_product_attention(q, k, v, scale=scale, is_causal=bool(is_causal), **masks))
 
 
-OPS: Table = {"Attention": attention}
+OPS: Table = {
+    "Attention": attention,
+    "GroupedQueryAttention": lambda q, k, v, *, is_causal, scale: keras.ops.dot_product_attention(
+        q, k, v, scale=scale, is_causal=bool(is_causal)
+    ),
+}

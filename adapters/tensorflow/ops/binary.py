@@ -42,4 +42,5 @@ OPS: Table = {
     "Ldexp": lambda x, exponent: keras.ops.ldexp(x, exponent),
     "Clip": clip,
     "Where": lambda condition, x, y: tf.where(condition, x, y),
+    "CopySign": lambda x, sign: keras.ops.copysign(x, sign),
 }

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from dlconform.adapter import Table, require
 
-from ...geometry import sliding
+from ...geometry import patch_options, sliding
 from .channels import channels_first, channels_last, padding_of
 
 
@@ -42,4 +43,10 @@ def conv_transpose(x: Any, w: Any, b: Any, *, shapes: Any, output_shapes: Any, g
     return channels_first(y if b is None else tf.nn.bias_add(y, b))
 
 
-OPS: Table = {"Conv": conv, "ConvTranspose": conv_transpose}
+OPS: Table = {
+    "Conv": conv,
+    "ConvTranspose": conv_transpose,
+    "Im2Col": lambda x, *, kernel_shape, dilations, pads, strides: keras.ops.unfold(
+        x, kernel_shape, *patch_options(dilations, pads, strides)
+    ),
+}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from dlconform.adapter import Table, require
@@ -28,6 +29,10 @@ def l2(x: Any, *, axes: Any, keepdims: int, noop_with_empty_axes: int) -> Any:
     return tf.math.reduce_euclidean_norm(x, axes or (() if noop_with_empty_axes else None), bool(keepdims))
 
 
+def matrix_norm(a: Any, *, p: float | None, keepdims: int) -> Any:
+    return (keras.ops.norm if p and p < 0 else tf.norm)(a, p or "fro", (-2, -1), bool(keepdims))
+
+
 OPS: Table = {
     "ReduceSum": over_axes(tf.reduce_sum),
     "ReduceMean": over_axes(tf.reduce_mean),
@@ -40,4 +45,5 @@ OPS: Table = {
     "ReduceLogSumExp": over_axes(tf.reduce_logsumexp),
     "ReduceVariance": over_axes(tf.math.reduce_variance),
     "ReduceStd": over_axes(tf.math.reduce_std),
+    "MatrixNorm": matrix_norm,
 }

@@ -37,4 +37,5 @@ OPS: Table = {
     "Asinh": lambda x: tf.asinh(x),
     "Acosh": lambda x: tf.acosh(x),
     "Atanh": lambda x: tf.atanh(x),
+    "Trunc": lambda x: keras.ops.trunc(x),
 }
