@@ -204,4 +204,4 @@ def _variants(plain: Case) -> Iterator[Variant]:
     yield from structure_variants(plain.subject, plain.blueprint, concrete.graph.shapes)
     yield from mode_variants(plain.subject, plain.sample.training, of_values)
     yield from write_variants(plain.subject, concrete)
-    yield from vmap_variants(concrete)
+    yield from vmap_variants(concrete) if plain.subject.differentiable else ()
