@@ -44,7 +44,9 @@ OPS: Table = {
     "Inverse:scipy": lambda a: jax.scipy.linalg.inv(a),
     "BesselI0:numpy": lambda x: jnp.i0(x),
     "Round:lax": lambda x: lax.round(x, lax.RoundingMethod.TO_NEAREST_EVEN),
-    "HardTanh:lax": lambda x, *, min_val, max_val: lax.clamp(float(min_val), x, float(max_val)),
+    "HardTanh:lax": lambda x, *, min_val, max_val: lax.clamp(
+        jnp.asarray(min_val, x.dtype), x, jnp.asarray(max_val, x.dtype)
+    ),
     "CumSum:scan": scanning(jnp.add),
     "CumProd:scan": scanning(jnp.multiply),
     "Max:nan-skipping": lambda a, b: jnp.fmax(a, b),

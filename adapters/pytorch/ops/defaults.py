@@ -54,6 +54,10 @@ def with_weights(module: Any, x: Any, weight: Any, bias: Any) -> Any:
     return torch.func.functional_call(module, {"weight": weight, "bias": bias}, (x,))
 
 
+def attention(q: Any, k: Any, v: Any, mask: Any) -> Any:
+    return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=q.shape[1] != k.shape[1])
+
+
 _DEFAULTS: Table = {
     "Sort": implying(lambda x: torch.sort(x).values, axis=-1, descending=0),
     "TopK": implying(lambda x, *, k, indices: tuple(torch.topk(x, k)), axis=-1, largest=1),
@@ -76,12 +80,8 @@ _DEFAULTS: Table = {
         lambda x, scale, bias, *, num_groups: F.group_norm(x, num_groups, scale, bias), epsilon=1e-5
     ),
     "InstanceNormalization": implying(lambda x, scale, bias: F.instance_norm(x, weight=scale, bias=bias), epsilon=1e-5),
-    "Attention": implying(lambda q, k, v, mask: attention(q, k, v, mask), is_causal=0, scale=None),
+    "Attention": implying(attention, is_causal=0, scale=None),
 }
-
-
-def attention(q: Any, k: Any, v: Any, mask: Any) -> Any:
-    return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=q.shape[1] != k.shape[1])
 
 
 OPS: Table = {

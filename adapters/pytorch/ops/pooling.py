@@ -38,8 +38,10 @@ def average_pool(
     return function(x, window.kernel, window.strides, pool_padding(window), bool(ceil_mode), bool(count_include_pad))
 
 
-def power_pool(x: Any, p: int, kernel: tuple[int, ...], strides: tuple[int, ...], ceil_mode: int = 0) -> Any:
-    require(p % 2 == 0, "PyTorch's power-average pooling takes no absolute values")
+def power_pool(
+    x: Any, p: int, kernel: tuple[int, ...], strides: tuple[int, ...], ceil_mode: int = 0, signed: bool = False
+) -> Any:
+    require(signed or p % 2 == 0, "PyTorch's power-average pooling takes no absolute values")
     if len(kernel) == 1:
         return F.lp_pool1d(x, p, kernel[0], strides[0], bool(ceil_mode))
     return (F.lp_pool2d, F.lp_pool3d)[len(kernel) - 2](x, p, kernel, strides, bool(ceil_mode))

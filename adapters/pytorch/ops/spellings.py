@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from dlconform.adapter import Table, implying, require
 
 from ...geometry import sliding
-from .attention import attention
-from .pooling import pool_padding, require_averageable
+from .pooling import pool_padding, power_pool, require_averageable
 
 # On a CPU these loop over the plain kernels. An accelerator has others for them.
 _FOREACH = ("Abs", "Neg", "Sqrt", "Rsqrt", "Reciprocal", "Exp", "Log", "Tanh", "Sigmoid", "Sign")
@@ -32,8 +31,9 @@ def skipping_nan(function: Any) -> Callable[..., Any]:
 
 
 def unfused_attention(q: Any, k: Any, v: Any, mask: Any, *, is_causal: int, scale: float | None) -> Any:
-    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-        return attention(q, k, v, mask, is_causal=is_causal, scale=scale)
+    require(mask is None or not is_causal, "PyTorch's attention is either masked or causal")
+    function = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)(F.scaled_dot_product_attention)
+    return function(q, k, v, mask, is_causal=bool(is_causal), scale=scale, enable_gqa=q.shape[1] != k.shape[1])
 
 
 def max_pool_with_indices(x: Any, *, shapes: Any, output_shapes: Any, ceil_mode: int, **attrs: Any) -> Any:
@@ -42,7 +42,7 @@ def max_pool_with_indices(x: Any, *, shapes: Any, output_shapes: Any, ceil_mode:
     return function(x, window.kernel, window.strides, pool_padding(window), window.dilations, bool(ceil_mode), True)[0]
 
 
-def sum_pool(x: Any, *, shapes: Any, output_shapes: Any, ceil_mode: int, **attrs: Any) -> Any:
+def pool_with_divisor(x: Any, *, shapes: Any, output_shapes: Any, ceil_mode: int, **attrs: Any) -> Any:
     window = sliding(shapes, output_shapes, attrs)
     require_averageable(window)
     require(window.rank > 1, "PyTorch's 1-D pooling takes no divisor")
@@ -58,8 +58,8 @@ def lower_median(x: Any, *, axis: int | None, keepdims: int) -> Any:
 def signed_power_pool(x: Any, *, shapes: Any, output_shapes: Any, ceil_mode: int, **attrs: Any) -> Any:
     window = sliding(shapes, output_shapes, attrs)
     require_averageable(window)
-    require(window.rank > 1 and not window.padded, "this is for unpadded windows of 2 or 3 axes")
-    return (F.lp_pool2d, F.lp_pool3d)[window.rank - 2](x, 1, window.kernel, window.strides, bool(ceil_mode))
+    require(not window.padded, "PyTorch's power-average pooling has no padding")
+    return power_pool(x, 1, window.kernel, window.strides, ceil_mode, signed=True)
 
 
 OPS: Table = {
@@ -79,7 +79,7 @@ OPS: Table = {
     "Attention:math": unfused_attention,
     "MaxPool:with-indices": max_pool_with_indices,
     # These have no equal in ONNX.
-    "AveragePool:divisor": implying(sum_pool, divisor=3),
+    "AveragePool:divisor": implying(pool_with_divisor, divisor=3),
     "LpPool:signed": implying(signed_power_pool, p=1, signed=1),
     "Median:lower": implying(lower_median, interpolation="lower"),
     "LRN:even": implying(
