@@ -21,13 +21,18 @@ _TIERS = {
 
 def spelled_cases(subject: Subject, spelling: str, signature: Signature, top_tier: int) -> list[Case]:
     """Each sample that the spelling takes, and the first of them in every dtype and in some variants."""
-    plain = (Case(subject, base, (base.dtypes or [subject.dtype])[0], spelling=spelling) for base in _samples(subject, spelling, signature))
+    plain = (
+        Case(subject, base, (base.dtypes or [subject.dtype])[0], spelling=spelling)
+        for base in _samples(subject, spelling, signature)
+    )
     taken = (case for case in plain if not signature.objection(case.blueprint.graph.nodes[0]))
     first, *others = {case.id: case for case in taken}.values() or [None]
     if first is None:
         raise UsageError(f"the table's {subject.name}:{spelling} takes none of the samples of {subject.name}")
     cases = [first, *(replace(first, variant=each, tier=_TIERS[each.name]) for each in _variants(first))]
-    cases += [replace(first, dtype=dtype, tier=1) for dtype in DTYPES[1:] if dtype in (first.sample.dtypes or subject.dtypes)]
+    cases += [
+        replace(first, dtype=dtype, tier=1) for dtype in DTYPES[1:] if dtype in (first.sample.dtypes or subject.dtypes)
+    ]
     seen = [first.attrs]
     for case in others:
         cases.append(replace(case, tier=2 if case.attrs not in seen or case.sample.traits else 3))
