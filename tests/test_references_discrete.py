@@ -1,19 +1,16 @@
-"""The references of operators on integers and Booleans, against ONNX's node tests, ml_dtypes and Python's integers."""
+"""The references of operators on integers and Booleans, against ml_dtypes and Python's integers."""
 
 import math
 import operator
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
-from test_references_onnx import as_array, node_tests
 
 from dlconform import fixtures
 from dlconform._cases.cases import cases_of
 from dlconform._compare.oracle import OracleReference
-from dlconform._model.dtypes import ALL_DTYPES, DTYPE_TABLE, FLOATS, INTEGERS, INTEGRAL, is_float
-from dlconform._onnx.survey import DISCRETE
+from dlconform._model.dtypes import ALL_DTYPES, DTYPE_TABLE, FLOATS, INTEGERS, INTEGRAL
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import SUBJECTS
 
@@ -27,45 +24,6 @@ def numpy_type(name):
 
 def plain(array):
     return array.astype(np.float64) if array.dtype.name in FLOATS else array
-
-
-def as_call(op, case):
-    """The reference's inputs and attributes for a node test. None where the catalog has no such call."""
-    node, (inputs, (expected,)) = case.model.graph.node[0], case.data_sets[0]
-    inputs, expected = [as_array(each) for each in inputs], as_array(expected)
-    attrs = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-    attrs = {name: value.decode() if isinstance(value, bytes) else value for name, value in attrs.items()}
-    if any(each.dtype.name not in ALL_DTYPES for each in (*inputs, expected)):
-        return None
-    if SUBJECTS[op].converts:
-        attrs = {name: value for name, value in attrs.items() if name != "output_dtype"} | {"to": expected.dtype.name}
-    if op == "Cast":
-        attrs.setdefault("saturate", 1)
-    if op == "OneHot":  # the catalog's has zeros and ones, and indices from 0
-        indices, depth, (_, on) = inputs
-        inputs, expected = [indices.astype(int) % int(depth)], expected == on
-        attrs |= {"depth": int(depth), "to": "bool"}
-        if np.abs(indices).max() >= depth:
-            return None
-    if op == "MatMulInteger":
-        inputs = [inputs[0].astype(int) - inputs[2], inputs[1].astype(int) - inputs[3]]
-    in_floats = "uantize" in op and (expected if op == "QuantizeLinear" else inputs[0]).dtype.name not in INTEGERS
-    return None if in_floats or attrs.keys() - SUBJECTS[op].defaults.keys() else (inputs, attrs, expected)
-
-
-@pytest.mark.parametrize("op", sorted(DISCRETE))
-def test_reference_gives_what_onnx_expects(op):
-    subject, calls = SUBJECTS[op], {case.name: as_call(op, case) for case in node_tests()[op]}
-    assert any(calls.values())
-    for name, (inputs, attrs, expected) in ((name, call) for name, call in calls.items() if call):
-        inputs, attrs = [*map(plain, inputs)], subject.defaults | attrs
-        with np.errstate(all="ignore"):
-            ours = subject.function(*inputs, **attrs)
-            # ONNX defines what the frameworks leave open of casts to 8-bit floats, but only since opset 24.
-            judged = ~subject.undefined(*inputs, **attrs) if op == "Cast" else ...
-        assert is_float(ours) or ours.dtype == expected.dtype, name
-        rounding = 1e-3 if op == "DequantizeLinear" else 0
-        np.testing.assert_allclose(ours[judged] * 1, plain(expected)[judged] * 1, rounding, err_msg=name)
 
 
 @pytest.mark.parametrize("name", [*FLOATS, *INTEGERS])

@@ -11,6 +11,7 @@ import onnx.backend.test.case.node
 import pytest
 
 from dlconform import fixtures
+from dlconform._model.dtypes import ALL_DTYPES, FLOATS, INTEGERS, is_float
 from dlconform._onnx.importer import convert
 from dlconform._onnx.steps import is_standard
 from dlconform._onnx.survey import DISCRETE, SYNONYMS, is_floating
@@ -19,7 +20,7 @@ from dlconform._oracle.registry import SUBJECTS
 
 fixtures.load()
 IN_ONNX = [name for name, subject in SUBJECTS.items() if subject.kind == "operator" and onnx.defs.has(name)]
-IN_ONNX = [name for name in IN_ONNX if name not in DISCRETE]  # test_references_discrete.py has those
+IN_ONNX = [name for name in IN_ONNX if name not in DISCRETE]  # the importer leaves those out
 
 # These operators' further outputs (masks, indices, statistics) carry no gradient, and the catalog has only the first.
 FIRST_OUTPUT_ONLY = {"BatchNormalization", "Dropout", "LayerNormalization", "MaxPool"}
@@ -101,6 +102,49 @@ def test_reference_gives_what_onnx_expects(op):
     assert cases, f"no node test checks {op}"
     wrong = list(filter(None, (mismatch(op, case) for case in cases)))
     assert not wrong, "\n".join(wrong)
+
+
+def plain(array):
+    return array.astype(np.float64) if array.dtype.name in FLOATS else array
+
+
+def as_call(op, case):
+    """The reference's inputs and attributes for a node test. None where the catalog has no such call."""
+    node, (inputs, (expected,)) = case.model.graph.node[0], case.data_sets[0]
+    inputs, expected = [as_array(each) for each in inputs], as_array(expected)
+    attrs = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    attrs = {name: value.decode() if isinstance(value, bytes) else value for name, value in attrs.items()}
+    if any(each.dtype.name not in ALL_DTYPES for each in (*inputs, expected)):
+        return None
+    if SUBJECTS[op].converts:
+        attrs = {name: value for name, value in attrs.items() if name != "output_dtype"} | {"to": expected.dtype.name}
+    if op == "Cast":
+        attrs.setdefault("saturate", 1)
+    if op == "OneHot":  # the catalog's has zeros and ones, and indices from 0
+        indices, depth, (_, on) = inputs
+        inputs, expected = [indices.astype(int) % int(depth)], expected == on
+        attrs |= {"depth": int(depth), "to": "bool"}
+        if np.abs(indices).max() >= depth:
+            return None
+    if op == "MatMulInteger":
+        inputs = [inputs[0].astype(int) - inputs[2], inputs[1].astype(int) - inputs[3]]
+    in_floats = "uantize" in op and (expected if op == "QuantizeLinear" else inputs[0]).dtype.name not in INTEGERS
+    return None if in_floats or attrs.keys() - SUBJECTS[op].defaults.keys() else (inputs, attrs, expected)
+
+
+@pytest.mark.parametrize("op", sorted(DISCRETE))
+def test_discrete_reference_gives_what_onnx_expects(op):
+    subject, calls = SUBJECTS[op], {case.name: as_call(op, case) for case in node_tests()[op]}
+    assert any(calls.values())
+    for name, (inputs, attrs, expected) in ((name, call) for name, call in calls.items() if call):
+        inputs, attrs = [*map(plain, inputs)], subject.defaults | attrs
+        with np.errstate(all="ignore"):
+            ours = subject.function(*inputs, **attrs)
+            # ONNX defines what the frameworks leave open of casts to 8-bit floats, but only since opset 24.
+            judged = ~subject.undefined(*inputs, **attrs) if op == "Cast" else ...
+        assert is_float(ours) or ours.dtype == expected.dtype, name
+        rounding = 1e-3 if op == "DequantizeLinear" else 0
+        np.testing.assert_allclose(ours[judged] * 1, plain(expected)[judged] * 1, rounding, err_msg=name)
 
 
 def test_every_exception_is_still_needed():

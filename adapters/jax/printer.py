@@ -97,6 +97,8 @@ def _derivative(script: Script) -> list[str]:
     if script.method == "forward_mode":
         return [f"return jax.jvp({function}, [{leaves}], [{tangents}])"]
     if script.method == "run":
+        if any(node.op == "Cast" for node in script.graph.nodes):
+            seeds = f"jax.tree.map(lambda seed, y: seed.astype(y.dtype), {seeds}, value)"
         return [f"value, pull_back = jax.vjp({function}, {leaves})", f"return value, pull_back({seeds})"]
     gradient = f"lambda {leaves}: jax.vjp({function}, {leaves})[1]({seeds})"
     return [f"_, pull_back = jax.vjp({gradient}, {leaves})", f"return f({inputs}), pull_back(({tangents},))"]

@@ -130,6 +130,13 @@ _CASTS = (
     (torch.uint8, torch.int32, "extends a sign", lambda x: x.view(torch.int8)),
     (torch.uint32, torch.float32, "reads a sign", lambda x: x.view(torch.int32)),
 )
+_CASTS_INSIDE = (
+    ("QuantizeLinear", "round", "rounds ties up", lambda kernel, x: torch.floor(x + 0.5)),
+    ("QuantizeLinear", "round", "goes by int32", lambda kernel, x: kernel(x).int().float()),
+    ("QuantizeLinear", "_to_copy", "ends at -127", in_cast(torch.float32, torch.int8, lambda x: x.clamp(min=-127))),
+    ("DequantizeLinear", "_to_copy", "extends a sign", in_cast(torch.uint8, torch.int32, lambda x: x.view(torch.int8))),
+    ("OneHot", "one_hot scatter_", "has bfloat16 classes", by_way_of(torch.int64, torch.bfloat16)),
+)
 _OTHERS = (
     ("Mod", "remainder", "has the dividend's sign", _for_integers(torch.fmod)),
     ("FloorDivide", "floor_divide", "truncates", _for_integers(lambda a, b: torch.div(a, b, rounding_mode="trunc"))),
@@ -140,10 +147,9 @@ _OTHERS = (
     ("CumSum", "cumsum", "accumulates in its operand's type", _narrow_sum),
     ("MatMulInteger", "_int_mm", "saturates pairs at 16 bits", _saturated_pairs),
     ("MatMulInteger", "_int_mm", "accumulates in float32", lambda kernel, a, b: (a.float() @ b.float()).int()),
-    ("QuantizeLinear", "round", "rounds ties up", lambda kernel, x: torch.floor(x + 0.5)),
     ("GreaterOrEqual", "ge", "is true of NaN", lambda kernel, a, b: ~(a < b)),
     ("Equal", "eq", "gives bytes", lambda kernel, a, b: kernel(a, b).to(torch.uint8)),
-    ("Neg", "neg", "widens int8", lambda kernel, x: kernel(x.int() if x.dtype == torch.int8 else x)),
+    ("Neg", "neg", "widens int8", lambda kernel, x, **out: kernel(x.int() if x.dtype == torch.int8 else x, **out)),
 )
 
 FAULTS = [
@@ -158,6 +164,7 @@ FAULTS = [
         for dtype, other in ((torch.uint8, torch.int8), (torch.int8, torch.uint8))
     ),
     *(Fault("integers", op, words, in_kernel(kernel, wrong)) for op, kernel, words, wrong in _OTHERS),
+    *(Fault("casts", op, words, in_kernel(kernel, wrong)) for op, kernel, words, wrong in _CASTS_INSIDE),
     *(
         Fault("casts", "Cast", f"{source} to {to} {words}", in_kernel("_to_copy", in_cast(source, to, convert)))
         for source, to, words, convert in _CASTS

@@ -113,16 +113,15 @@ def _sizes(rng: Generator, shape: Shape, dtype: str, anchor: int) -> Array:
         return np.asarray(rng.random(shape) < 0.5)
     near = np.uint64(anchor) - rng.integers(0, min(3, anchor), shape, np.uint64)
     spread = rng.integers(0, anchor, shape, np.uint64, True) >> rng.integers(0, anchor.bit_length(), shape, np.uint64)
-    return np.where(rng.random(shape) < 0.5, near, spread).astype(dtype)
+    return np.asarray(np.where(rng.random(shape) < 0.5, near, spread), dtype)
 
 
 def _confined(values: Array, ordinary: Array, domain: Domain) -> Array:
     """Values that the domain does not allow give way to its `ordinary` floats, rounded away from zero."""
-    if domain.confine:
-        return np.asarray(domain.confine(values))
+    if domain.confine or not domain.allows:
+        return np.asarray(domain.confine(values) if domain.confine else values)
     kind, whole = DTYPE_TABLE[values.dtype.name], np.ceil(np.abs(ordinary))
-    for other in (whole, np.copysign(whole, ordinary)) if domain.allows else ():
-        assert domain.allows
+    for other in (whole, np.copysign(whole, ordinary)):
         values = np.where(domain.allows(values), values, np.clip(other, kind.least, kind.largest).astype(values.dtype))
     return values
 

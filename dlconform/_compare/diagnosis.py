@@ -56,7 +56,7 @@ def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviati
     low, high = (float(end[at]) for end in tolerance.hull or (tolerance.value, tolerance.value))
     budget, wrong = float(tolerance.budget[at]), excess > 1
     numbers = wrong & np.isfinite(actual)
-    distance = float(np.abs(actual[numbers] - tolerance.value[numbers]).max(initial=0.0))
+    distance = float(np.nan_to_num(np.abs(actual[numbers] - tolerance.value[numbers]), nan=np.inf).max(initial=0.0))
     return Deviation(
         at,
         float(actual[at]),

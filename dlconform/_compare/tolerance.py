@@ -40,7 +40,7 @@ class Tolerance:
         low, high = self.hull or (self.value, self.value)
         with np.errstate(all="ignore"):
             error = np.maximum(np.maximum(low - actual, actual - high), 0.0)
-            excess = np.where(error == 0, 0.0, error / self.budget)
+            excess = np.where(error == 0, 0.0, np.where(np.isnan(error), np.inf, error / self.budget))
             rounds_up = np.where(actual > 0, high + self.budget, self.budget - low) > self.largest
         overflowed = self.may_overflow | (np.isinf(actual) & rounds_up)
         excess = np.where(np.isfinite(actual), excess, np.where(overflowed, 0.0, np.inf))

@@ -149,7 +149,8 @@ def operator(
         raise UsageError(f"the slack of {name} must be Slack(reason, factor), not {slack!r}")
     if not (isinstance(dtypes, tuple | list) and dtypes and all(each in ALL_DTYPES for each in dtypes)):
         raise UsageError(f"the dtypes of {name} must be a tuple out of {', '.join(ALL_DTYPES)}, not {dtypes!r}")
-    options = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates, "differentiable": differentiable}
+    options: dict[str, Any] = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates}
+    options |= {"differentiable": differentiable}
     options |= {"dtypes": tuple(dtypes), "any_width": any_width, "undefined": undefined}
     return _register(name, "operator", samples, implementations=_implementations(implementations or {}), **options)
 
