@@ -36,8 +36,7 @@ def diagnose(
     """The fault in `actual`, which has the right shape and is outside `tolerance`."""
     excess = tolerance.excess(actual)
     if (excess > 1).any():
-        integers = isinstance(tolerance, ExactIntegers) and not is_float(actual)
-        deviation = (_worst_integer if integers else worst_element)(actual, tolerance, excess)
+        deviation = worst_element(actual, tolerance, excess)
         guilty = (Mismatch(each.diagnosis, causes=(each.cause,)) for each in suspects if each.tolerance.admits(actual))
         mismatch = next(guilty, None) or (
             _classify_integers(actual, tolerance, excess > 1)
@@ -52,6 +51,8 @@ def diagnose(
 
 
 def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviation:
+    if isinstance(tolerance, ExactIntegers) and not is_float(actual):
+        return _worst_integer(actual, tolerance, excess >= excess.max())
     at = _index(int(np.argmax(np.where(np.isfinite(actual), np.minimum(excess, 1e308), excess))), actual.shape)
     low, high = (float(end[at]) for end in tolerance.hull or (tolerance.value, tolerance.value))
     budget, wrong = float(tolerance.budget[at]), excess > 1
@@ -72,8 +73,7 @@ def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviati
     )
 
 
-def _worst_integer(actual: Array, tolerance: Tolerance, excess: Array) -> Deviation:
-    wrong = excess > 1
+def _worst_integer(actual: Array, tolerance: Tolerance, wrong: Array) -> Deviation:
     distances = np.abs(actual[wrong].astype(object) - tolerance.value[wrong].astype(object))
     at = _index(int(np.flatnonzero(wrong)[np.argmax(distances)]), actual.shape)
     seen, right, relative = int(actual[at]), int(tolerance.value[at]), _relative(float(distances.max()), tolerance)
@@ -118,7 +118,7 @@ def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool
         return Mismatch("non-finite")
     if gradient and not actual[wrong].any():
         return Mismatch("zero-gradient", causes=() if actual.any() else (WHOLLY_ZERO,))
-    judged = np.isfinite(actual) & ~np.asarray(tolerance.free)
+    judged = np.isfinite(actual) & np.isfinite(tolerance.value) & ~np.asarray(tolerance.free)
     if tolerance.hull:
         judged &= tolerance.hull[0] == tolerance.hull[1]
     got, right, budget = actual[judged], tolerance.value[judged], tolerance.budget[judged]
