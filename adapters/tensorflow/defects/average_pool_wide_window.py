@@ -1,14 +1,15 @@
-"""Without oneDNN, avg_pool2d has a wrong gradient with SAME padding and a window wider than the input."""
+"""avg_pool2d has a wrong gradient with SAME padding and a window wider than the input.
 
-import os
+oneDNN's kernel is right, so in float32 it shows only with TF_ENABLE_ONEDNN_OPTS=0.
+"""
 
-os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
-
+import numpy as np
 import tensorflow as tf
 
-x = tf.zeros((1, 1, 5, 1))
+x = tf.reshape(tf.eye(5, dtype=tf.float64), (5, 1, 5, 1))
 with tf.GradientTape() as tape:
     tape.watch(x)
     y = tf.nn.avg_pool2d(x, [1, 6], 1, "SAME")
-total = float(tf.reduce_sum(tape.gradient(y, x)))
-assert abs(total - 5) < 1e-3, f"five averages should send back 5 in all, and send back {total}"
+gradient = tape.gradient(y, x)[0, 0, :, 0].numpy()
+right = tf.reduce_sum(y, [1, 2, 3]).numpy()  # pooling is linear, and each image is one unit vector
+assert np.allclose(gradient, right), f"should be {right}, and is {gradient}"
