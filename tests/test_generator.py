@@ -28,7 +28,7 @@ from dlconform.catalog import Builder, Draft, Rejected, between, operator, real,
 from dlconform.fixtures.programs.generator import Recipe, generate, usual_dtype
 
 fixtures.load()
-CAN = ("gradients", "inference", "layouts", "writes", "calls")
+CAN = ("gradients", "inference", "layouts", "writes", "calls", "vmap")
 
 
 def entries():

@@ -66,6 +66,16 @@ def no_writes(case: ConcreteCase, domains: Domains) -> Candidates:
         yield functools.partial(rewired, case, nodes, (*graph.outputs, *node.outputs))
 
 
+def no_vmap(case: ConcreteCase, domains: Domains) -> Candidates:
+    """The first slice alone."""
+    graph, leaves = case.graph, _leaves(case)
+    axes = {name: axis for node in graph.nodes for name, axis in zip(node.inputs, node.in_axes, strict=False)}
+    if axes:
+        first = {name: x if (axis := axes.get(name)) is None else x.take(0, axis) for name, x in leaves.items()}
+        plain = replace(graph, nodes=tuple(replace(node, in_axes=()) for node in graph.nodes))
+        yield functools.partial(refitted, case, plain, {name: np.asarray(x) for name, x in first.items()})
+
+
 def fewer_calls(case: ConcreteCase, domains: Domains) -> Candidates:
     """With no input overwritten, and without the earlier calls or one of them."""
     call, graph = case.call, case.graph
@@ -185,7 +195,17 @@ PASSES = (
 _OF_OPERATORS = (fewer_outputs, cut_nodes, skip_nodes)
 # A generated program's nodes are no row of layers, and each fault needs only a few of them.
 PROGRAM_PASSES = (
-    *(no_derivative, fewer_calls, fewer_outputs, fewer_nodes, *_OF_OPERATORS, no_writes, plain_call, *_OF_OPERATORS),
+    *(
+        no_derivative,
+        fewer_calls,
+        no_vmap,
+        fewer_outputs,
+        fewer_nodes,
+        *_OF_OPERATORS,
+        no_writes,
+        plain_call,
+        *_OF_OPERATORS,
+    ),
     *(one_gradient, fewer_inputs, default_attributes),
 )
 SIZE_PASSES = (shorter_axes, *_OF_VALUES)

@@ -102,8 +102,10 @@ class Draft(Builder):
         return name
 
     def add(self, op: str, /, *inputs: str | None, name: str = "", into: str | None = None, **attrs: Any) -> Any:
+        """It also takes a Node's `in_axes`."""
+        in_axes = attrs.pop("in_axes", ())
         with _rejecting_errors():
-            node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into)
+            node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into, in_axes=in_axes)
         self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
         self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
         self.require(SUBJECTS[op].exact or self._is_well_conditioned(node))

@@ -45,6 +45,7 @@ def listing(case: ConcreteCase) -> str:
     def line(node: Node) -> str:
         words = [names[name] for name in node.inputs if name] + [f"{key}={node.attrs[key]}" for key in node.changed]
         words += [f"into={names[node.into]}"] if node.into else []
+        words += [f"in_axes={node.in_axes}"] if node.in_axes else []
         return f"{', '.join(names[name] for name in node.outputs)} = {node.op}({', '.join(words)})"
 
     inputs = ", ".join(f"{name}: {'x'.join(map(str, graph.shapes[name])) or 'scalar'}" for name in graph.inputs)

@@ -20,9 +20,14 @@ from dlconform._oracle.storage import bases
 
 TRAITS = (
     *("gradients", "no-gradients", "twins", "long", "writes", "writes-input", "writes-view"),
-    *("overwritten", "called-before", "resized", "rescaled", "dropout"),
+    *("overwritten", "called-before", "resized", "rescaled", "dropout", "vmap"),
 )
 """What a program may have, apart from `A>B` for each operator B that takes a result of A."""
+_NEEDS = {
+    **dict.fromkeys(("called-before", "overwritten", "dropout"), Capability.CALLS),
+    "vmap": Capability.VMAP,
+    "offset": Capability.OFFSETS,
+}
 _LONG = 64
 _BEYOND_EVERY_PROFILE = 5
 
@@ -76,11 +81,11 @@ def program_of(name: str, case: ConcreteCase, is_shrunk: bool = False) -> Progra
     """A shrunk program's subject is its operators, so that failures which shrink alike are one cause in a report."""
     call = case.call
     title = "+".join(sorted(node.op for node in case.graph.nodes)) if is_shrunk else "Program"
-    varies = call.before or call.overwritten or "dropout" in structure_of(case)
-    needs = Capability.CALLS if varies else Capability.LAYOUTS if call.layouts else None
+    features = {*structure_of(case), *call.layouts.values()}
+    needs = next((need for feature, need in _NEEDS.items() if feature in features), None)
+    needs = needs or (Capability.LAYOUTS if call.layouts else None)
     layouts = [f"{each}:{'inputs' if key in call.inputs else 'cotangent'}" for key, each in call.layouts.items()]
-    # Programs share a batch only if their variants have the same options.
-    variant = Variant(layouts[0] if is_shrunk and layouts else "", needs, options={} if call.wrt else {"wrt": ()})
+    variant = Variant(layouts[0] if is_shrunk and layouts else "", needs, backward=bool(call.wrt))
     base = Sample((), {}, training=call.training)
     return Program(
         _subject(title),
@@ -139,6 +144,7 @@ def structure_of(case: ConcreteCase) -> set[str]:
         "writes": written,
         "writes-input": any(owners.get(name, name) in graph.inputs for name in written),
         "writes-view": any(name in owners for name in written),
+        "vmap": any(node.in_axes for node in graph.nodes),
         "overwritten": call.overwritten,
         "called-before": call.before,
         "resized": any(each.sizes for each in call.before),

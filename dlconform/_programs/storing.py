@@ -39,6 +39,7 @@ class _Node(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     attrs: dict[str, Any] = {}
     into: _Name | None = None
     follows: dict[str, float] = {}
+    in_axes: list[int | None] = []
 
 
 class Stored(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -65,6 +66,7 @@ def to_json(name: str, case: ConcreteCase, target: str = "") -> str:
             {key: node.attrs[key] for key in node.changed},
             node.into,
             node.follows,
+            list(node.in_axes),
         )
         for node in graph.nodes
     ]
@@ -100,6 +102,7 @@ def _case(stored: Stored) -> ConcreteCase:
             outputs=tuple(node.outputs),
             into=node.into,
             follows=node.follows,
+            in_axes=tuple(node.in_axes),
         )
         for node in stored.nodes
     )

@@ -34,6 +34,7 @@ _ABILITIES = {
     "inference": [Capability.INFERENCE],
     "layouts": [Capability.LAYOUTS],
     "writes": [Capability.WRITES, Capability.LAYOUTS],  # most go through views
+    "vmap": [Capability.VMAP],
     "calls": [Capability.CALLS],
 }
 
