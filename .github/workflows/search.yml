@@ -24,7 +24,7 @@ jobs:
       matrix:
         include:
           - {backend: torch, target: torch/cpu/inductor}
-          - {backend: jax, target: "jax/cpu:0/jit"}
+          - {backend: jax, target: jax/cpu/jit}
           - {backend: tensorflow, target: tensorflow/cpu/xla}
           - {backend: onnxruntime, target: onnxruntime/cpu/optimized}
     steps:

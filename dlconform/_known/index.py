@@ -39,10 +39,10 @@ class DefectIndex:
     def foresees(self, backend: Discovery, where: Situation) -> bool:
         """Whether the check is among those that an entry names as programs, by their traits."""
         return any(
-            each.traits and "programs" in (each.suites or defect.condition.suites) and each.covers(where)
+            each.covers(where) and defect.covers(where)
             for defect in self._current(backend)
             for each in (defect.condition, *defect.when)
-            if each.traits and defect.covers(where)
+            if each.traits and "programs" in (each.suites or defect.condition.suites)
         )
 
     def newly_covering(self, backend: Discovery, where: Situation) -> list[str]:

@@ -74,7 +74,9 @@ class Scope:
         full={REDUCED: 0, REPLICATED: 0, ANY: 24},
     )
     """How many of the fixed programs. With any, it also gets the shrunk ones of its known defects."""
-    searched: bool = _row(False, **{name: {PRIMARY: True, BATCHED: True, OWN_COMPILER: True} for name in PROFILES})
+    searched: bool = _row(
+        False, **{name: {PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True} for name in PROFILES}
+    )
     """Whether `dlconform search` takes it without being named."""
 
     # Models.

@@ -17,6 +17,7 @@ from dlconform._backends.live import LiveTarget
 from dlconform._known.index import DefectIndex
 from dlconform._model.mismatch import Mismatch
 from dlconform._model.paths import anonymous
+from dlconform._oracle.registry import SUBJECTS
 from dlconform._programs.program import Program
 from dlconform._programs.steering import Steering
 from dlconform._pytest.assertions import Nonconformance
@@ -50,8 +51,9 @@ class SearchPlugin:
             for at, name in enumerate(f"search[{number + 1}]" for number in range(count))
         ]
         session.testscollected = count
+        options = self.selection.options
         for plan in self.selection.plans:
-            self.checks.census.planned[plan.target.name] = [self.selection.options.programs or 0, 0]
+            self.checks.census.planned[plan.target.name] = [0 if options.minutes else options.programs or 0, 0]
         session.config.hook.pytest_collectreport(report=pytest.CollectReport("", "passed", None, [*session.items]))
         session.config.hook.pytest_collection_finish(session=session)
         return True
@@ -104,9 +106,10 @@ class Lane(pytest.Item):
         options, target, fallback = plan.selection.options, plan.target, None
         dtype = options.dtypes[number // BLOCK % len(options.dtypes)] if options.dtypes else usual_dtype(number)
         dtype = dtype if options.dtypes or dtype in target.spec.dtypes else target.spec.dtypes[0]
-        recipe = Recipe(
-            options.seed, number, dtype, start=options.ops[number % len(options.ops)] if options.ops else ""
-        )
+        ops = [
+            op for op in options.ops if op in target.backend.operators or SUBJECTS[op].kind == "chain"
+        ] or options.ops
+        recipe = Recipe(options.seed, number, dtype, start=ops[number % len(ops)] if ops else "")
         for draw in range(_MOST_DRAWS):
             if (program := generated(replace(recipe, draw=draw), target)) is None:
                 break
