@@ -156,7 +156,7 @@ def test_shrinking_keeps_a_write_that_the_fault_needs():
     for passes in (PROGRAM_PASSES, SIZE_PASSES):
         case = shrink(case, lambda each: "writes-view" in structure_of(each), {}, 60, passes)
     case = tidied(case)
-    assert [node.entry for node in case.graph.nodes] == ["Slice", "Add:in-place"]
+    assert [node.entry for node in case.graph.nodes] == ["Slice", "Neg:in-place"]
     assert (case.graph.outputs, len(case.call.inputs["x"])) == (("x",), 1)
 
 
@@ -195,6 +195,28 @@ def test_steering_avoids_what_a_fault_needs_and_little_else(programs):
     longer = net.program([net.Exp(net.Sin(net.Neg(net.Tanh(net.leaf(real(3))))))])
     assert steering.shuns(program_of("q", longer))
     assert sum(steering.shuns(program_of(str(at), case)) for at, case in enumerate(programs)) < 5
+
+
+def test_an_operator_that_a_fault_does_not_need_is_replaced_and_then_stands_for_any():
+    def slice_after(op):
+        net = draft(gradients=False)
+        return net.program([net.Slice(net.add(op, net.leaf(real(6))), starts=[1], ends=[4])])
+
+    def fails(case):
+        return any(trait.endswith(">Slice") for trait in structure_of(case))
+
+    steering, smaller = Steering(), shrink(slice_after("Tanh"), fails, {}, 60, PROGRAM_PASSES)
+    steering.meet(program_of("p", smaller, is_shrunk=True))
+    assert smaller.graph.ops == ("Neg", "Slice")
+
+    def kept(op):
+        case = slice_after(op)
+        return sum(not steering.shuns(program_of(str(at), case)) for at in range(100))
+
+    assert kept("Exp") < 35 and kept("DiagEmbed") == 100
+    for _ in range(40):
+        steering.clear(program_of("q", slice_after("Exp")))
+    assert kept("Exp") > 80
 
 
 def test_a_feature_that_many_faults_share_gets_rarer_but_stays(programs):

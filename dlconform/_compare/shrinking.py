@@ -22,6 +22,8 @@ Domains = Mapping[str, Domain]
 Candidates = Iterator[Callable[[], ConcreteCase]]
 """Each is built on demand, and may raise if the oracle refuses it."""
 Pass = Callable[[ConcreteCase, Domains], Candidates]
+STAND_IN = "any_"
+"""Starts the name of a node that took another operator's place, and so is not what the fault needs."""
 
 
 def fewer_nodes(case: ConcreteCase, domains: Domains) -> Candidates:
@@ -57,6 +59,20 @@ def skip_nodes(case: ConcreteCase, domains: Domains) -> Candidates:
         is_read, inner = not read.isdisjoint(node.outputs), [name for name in node.operands if name not in graph.inputs]
         for source in dict.fromkeys([node.into] if node.into else inner or node.operands[:1]) if is_read else ():
             yield functools.partial(_skipping, case, node, source)
+
+
+def plain_operators(case: ConcreteCase, domains: Domains) -> Candidates:
+    """Negates in place of an operator that keeps its input's shape, so that one fault shrinks to one program."""
+    graph = case.graph
+    for node in (
+        each for each in graph.nodes if graph.nodes[1:] and (each.op != "Neg" or each.name.startswith(STAND_IN))
+    ):
+        source = node.into or next((name for name in node.operands if name not in graph.inputs), node.operands[0])
+        if [graph.shapes[name] for name in node.outputs] == [graph.shapes[source]] and not (node.in_axes):
+            plain = Node(STAND_IN + node.outputs[0], "Neg", (source,), node.outputs, into=node.into)
+            yield functools.partial(
+                rewired, case, [plain if each is node else each for each in graph.nodes], graph.outputs
+            )
 
 
 def no_writes(case: ConcreteCase, domains: Domains) -> Candidates:
@@ -206,7 +222,7 @@ PROGRAM_PASSES = (
         plain_call,
         *_OF_OPERATORS,
     ),
-    *(one_gradient, fewer_inputs, default_attributes),
+    *(plain_operators, one_gradient, fewer_inputs, default_attributes),
 )
 SIZE_PASSES = (shorter_axes, *_OF_VALUES)
 
@@ -231,7 +247,8 @@ def shrink(
             probes -= cost and candidate is not None
             if candidate is not None and fails(candidate):
                 # The earlier offers of a pass mostly fail again, but a graph's halves are other ones now.
-                position, case = 0 if simplify in (fewer_nodes, fewer_outputs) else position, candidate
+                position = 0 if simplify in (fewer_nodes, fewer_outputs) else position + (simplify is plain_operators)
+                case = candidate
             else:
                 position += 1
     return case

@@ -130,6 +130,8 @@ class Lane(pytest.Item):
                 self._keep(check, mismatch)
                 shrunk = simplest(checks.runner, check.target, program, last_moment)
                 steering.meet(shrunk)
+            else:
+                steering.clear(program)
             with contextlib.closing(LiveTarget(checks.runner, check.target)) as target:
                 function = functools.partial(check_program, target=target, case=shrunk)
                 checks.run_check(self, replace(check, case=shrunk), target, function)
