@@ -55,6 +55,7 @@ def test_programs_are_finite_and_have_2_to_12_operators(programs):
 
 def test_every_kind_of_effect_and_much_of_the_catalog_turn_up(programs):
     assert set(TRAITS) <= {trait for case in programs for trait in structure_of(case)}
+    assert any("Cast>Cast" in structure_of(case) for case in programs)
     assert any(case.call.layouts for case in programs)
     operators = sum(subject.kind == "operator" for subject in SUBJECTS.values())
     assert len({op for case in programs for op in case.graph.ops}) > 0.4 * operators
@@ -185,7 +186,7 @@ def test_terms_that_cancel_may_round_and_a_fault_beside_them_still_shows():
         return bool(judge(OracleReference(case), Run({y: 1 + x}, {"x": np.float32(factor) * gradient})).mismatches)
 
     assert is_wrong(case, 1)
-    assert [is_wrong(replace(case, may_cancel=True), factor) for factor in (1, 1.01)] == [False, True]
+    assert [is_wrong(replace(case, is_generated=True), factor) for factor in (1, 1.01)] == [False, True]
 
 
 def test_steering_avoids_what_a_fault_needs_and_little_else(programs):

@@ -17,7 +17,7 @@ from dlconform._model.graph import Array
 from dlconform._model.mismatch import Key
 from dlconform._oracle.evaluation import evaluate, forward
 from dlconform._oracle.registry import SUBJECTS
-from dlconform._oracle.types import float_dtype, integer_dtypes
+from dlconform._oracle.types import coarsest_float, float_dtype, integer_dtypes
 from dlconform._oracle.undefined import undefined_elements
 
 # Below this, a reference is what float64 leaves of terms that cancel exactly.
@@ -51,7 +51,7 @@ class OracleReference(Reference):
             yield (tolerance := replace(tolerance, budget=factor * tolerance.budget))
         if key.field == "gradients" and self._rough:
             yield replace(tolerance, free=tolerance.free | self._rough[key.name])
-        if self.concrete.may_cancel and tolerance.budget.any():
+        if self.concrete.is_generated and tolerance.budget.any():
             yield tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
 
     @functools.cached_property
@@ -60,7 +60,7 @@ class OracleReference(Reference):
         for wide, single in (map(_keyed, pair) for pair in in_both_precisions(self.concrete)):
             for key in wide:
                 lost[key] = largest_change(np.asarray(wide[key], np.float64), [single[key]], lost.get(key))
-        scale = UNIT_ROUNDOFF[self.arithmetic or self.concrete.graph.dtype] / UNIT_ROUNDOFF["float32"]
+        scale = UNIT_ROUNDOFF[coarsest_float(self.concrete.graph, self.arithmetic)] / UNIT_ROUNDOFF["float32"]
         return {key: scale * each for key, each in lost.items()}
 
     def _last_slack(self) -> float:
@@ -135,10 +135,19 @@ class OracleReference(Reference):
         budget = np.where(valid.kinked, at_kink, smooth.budget)
         return replace(narrow, budget=budget, hull=(low, high), totals=valid.totals)
 
+    def is_only_moved(self, output: str) -> bool:
+        """Whether no operator on the way to this output rounds, but for casts, whose rounding is defined."""
+        graph, needed = self.concrete.graph, {output}
+        as_a_whole = graph.writes or not self.concrete.is_generated
+        for node in graph.nodes[::-1]:
+            if as_a_whole or not needed.isdisjoint(node.outputs):
+                if not SUBJECTS[node.op].exact:
+                    return False
+                needed.update(node.operands)
+        return not self.arithmetic
+
     def _tolerance(self, key: Key, value: Array) -> Tolerance:
-        graph = self.concrete.graph
-        exact = not self.arithmetic and all(SUBJECTS[op].exact for op in graph.ops)
-        if key.field == "outputs" and (exact or not is_float(value)):
+        if key.field == "outputs" and (self.is_only_moved(key.name) or not is_float(value)):
             return replace(Tolerance.exactly(value), free=~np.isfinite(value))
         undefined: Array | bool = False
         if key.field == "gradients" and not np.isfinite(value).all() and self._sides:

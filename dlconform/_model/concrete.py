@@ -23,8 +23,8 @@ class ConcreteCase:
     """Whether the values were chosen to lie on kinks."""
     pins: Tensors = field(default_factory=dict)
     """Node outputs that replace the oracle's own in its forward pass, so that it takes the same side of each kink."""
-    may_cancel: bool = False
-    """Whether its terms may cancel where no sample's do, as in a generated program."""
+    is_generated: bool = False
+    """Whether it is a program, whose terms may cancel where no sample's do, and whose outputs may share nothing."""
 
     @property
     def leaves(self) -> Tensors:

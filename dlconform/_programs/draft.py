@@ -14,13 +14,15 @@ from dlconform._compare.oracle import ORACLE_NOISE, OracleReference
 from dlconform._compare.parts import refitted
 from dlconform._model.call import Call
 from dlconform._model.concrete import ConcreteCase, Tensors
-from dlconform._model.dtypes import SMALLEST_NORMAL, is_float, round_to, widen
+from dlconform._model.dtypes import SMALLEST_NORMAL, dtype_of, is_float, round_to, widen
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.inputs import Input
 from dlconform._model.mismatch import Key
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import SUBJECTS, Subject
 from dlconform._oracle.storage import bases, showing_writes
+from dlconform._oracle.types import float_dtype
+from dlconform._oracle.undefined import undefined_elements
 from dlconform._programs.program import specs_of
 
 MOST_NODES = 12
@@ -107,10 +109,15 @@ class Draft(Builder):
         with _rejecting_errors():
             node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into, in_axes=in_axes)
         self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
+        self.require(self._has_one_dtype(node))
         self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
         self.require(SUBJECTS[op].exact or self._is_well_conditioned(node))
         self.values = self._values_after(node)
         self.require(all(self._is_telling(self.values[each]) for each in node.outputs))
+        if not node.into:
+            with _rejecting_errors():
+                alone = Graph((node,), node.operands, node.outputs)
+                self.require(not undefined_elements(alone, self.values, training=self.training))
         self._nodes.append(node)
         return node.outputs[0] if len(node.outputs) == 1 else node.outputs
 
@@ -131,13 +138,31 @@ class Draft(Builder):
         unseeded = dict.fromkeys(graph.outputs if wrt else (), np.zeros(0))
         call = Call(leaves, unseeded, tuple(wrt), training=self.training, **options)
         with _rejecting_errors():
-            case = refitted(ConcreteCase(graph, {}, call), graph, leaves)
+            case = refitted(ConcreteCase(graph, {}, call, is_generated=True), graph, leaves)
             self.require(bool(case.call.cotangents) == self.gradients and _can_be_judged(OracleReference(case)))
         return case
+
+    def _dtype_of(self, name: str) -> str:
+        values = self.values[name]
+        return (
+            float_dtype(Graph(tuple(self._nodes), (), (), dtype=self.dtype), name)
+            if is_float(values)
+            else dtype_of(values)
+        )
+
+    def _has_one_dtype(self, node: Node) -> bool:
+        """Frameworks promote mixed dtypes each in their own way. Indices and masks do not count."""
+        subject = SUBJECTS[node.op]
+        data = (name for at, name in enumerate(node.inputs) if name and at not in subject.index_inputs)
+        found = {self._dtype_of(name) for name in (*data, node.into) if name}
+        return subject.converts or (len(found) <= 1 and found <= {*subject.dtypes})
 
     def _admits(self, node: Node, position: int, name: str) -> bool:
         """Whether the value lies in a domain that the operator's samples give to this input."""
         values, own = self.values[name], self._leaves.get(name)
+        if not (own or is_float(values)):  # a computed integer is no index, as nothing keeps it in range
+            is_mask = values.dtype == bool and node.op == "Where"
+            return is_mask or position not in SUBJECTS[node.op].index_inputs
         # The framework's own mask decides what follows a dropout.
         probes = (values, _ANY_NUMBER) if self._is_random else (values,)
         for spec in specs_of(node, position):
@@ -196,7 +221,7 @@ class Draft(Builder):
         if not (0 < values.size <= self.most_elements and values.ndim <= _MOST_AXES):
             return False
         if not is_float(values):
-            return not self._is_random
+            return not self._is_random and (values.size < 3 or values.min() < values.max())
         sizes = np.abs(values)
         if ((sizes > 0) & (sizes < max(SMALLEST_NORMAL[self.dtype], _LARGEST**-4))).any():  # it might underflow
             return False
@@ -211,9 +236,9 @@ def _can_be_judged(reference: OracleReference) -> bool:
 
 
 def _is_stable(reference: OracleReference, key: Key) -> bool:
-    tolerance, spread = reference.narrowest(key), reference.spread(key, 1)
+    tolerance = reference.narrowest(key)
     if not np.isfinite(tolerance.value).all():
         return False
     if not tolerance.budget.any():  # integers, and results that are only moved, are compared exactly
-        return not spread.any() or all(SUBJECTS[op].exact for op in reference.concrete.graph.ops)
-    return not tolerance.widened(2 * spread).is_void(ORACLE_NOISE)
+        return reference.is_only_moved(key.name) or not reference.spread(key, 1).any()
+    return not tolerance.widened(2 * reference.spread(key, 1)).is_void(ORACLE_NOISE)

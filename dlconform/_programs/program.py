@@ -95,7 +95,7 @@ def program_of(name: str, case: ConcreteCase, is_shrunk: bool = False) -> Progra
         _BEYOND_EVERY_PROFILE,
         name,
         is_shrunk,
-        case=replace(case, may_cancel=True),
+        case=replace(case, is_generated=True),
     )
 
 

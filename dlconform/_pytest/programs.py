@@ -77,7 +77,7 @@ def generated(recipe: Recipe, target: BackendTarget) -> Program | None:
 def is_legal(runner: CaseRunner, target: BackendTarget, program: Program) -> bool:
     """Whether the framework takes the program's calls, as its baseline tells. The oracle takes more than any does."""
     baseline = target.baseline or target
-    if target.lacks(program):
+    if target.lacks(program) or not target.applies(program):
         return False
     try:
         runner.run(baseline, program)
