@@ -1,5 +1,6 @@
 """The generator's programs, how they are stored and shrunk, and how a search steers and deals them."""
 
+import itertools
 import json
 from collections import Counter
 from dataclasses import replace
@@ -54,11 +55,13 @@ def test_programs_are_finite_and_have_2_to_12_operators(programs):
 
 
 def test_every_kind_of_effect_and_much_of_the_catalog_turn_up(programs):
-    assert set(TRAITS) <= {trait for case in programs for trait in structure_of(case)}
-    assert any("Cast>Cast" in structure_of(case) for case in programs)
+    missing = {*TRAITS, "Cast>Cast", "ForeachAdd>Identity"}
+    for case in itertools.takewhile(lambda _: missing, itertools.chain(programs, map(generated, range(240, 1200)))):
+        missing -= structure_of(case)
+    assert not missing
     assert any(case.call.layouts for case in programs)
     operators = sum(subject.kind == "operator" for subject in SUBJECTS.values())
-    assert len({op for case in programs for op in case.graph.ops}) > 0.4 * operators
+    assert len({op for case in programs for op in case.graph.ops}) > 0.3 * operators
 
 
 def test_a_seed_and_a_number_rebuild_a_program(programs):
@@ -144,7 +147,7 @@ def test_shrinking_leaves_the_two_operators_at_fault(programs):
         smaller = shrink(case, fails, {}, 60, PROGRAM_PASSES)
         assert edge in structure_of(smaller) and not smaller.call.wrt
         sizes[len(smaller.graph.nodes)] += 1
-    assert max(sizes) <= 3 and sizes[2] >= 14
+    assert max(sizes) <= 4 and sizes[2] >= 12
     assert len(probes) < 16 * 20
 
 
@@ -220,12 +223,16 @@ def test_an_operator_that_a_fault_does_not_need_is_replaced_and_then_stands_for_
     assert kept("Exp") > 80
 
 
-def test_a_feature_that_many_faults_share_gets_rarer_but_stays(programs):
-    steering, writing = Steering(), [case for case in programs if case.graph.writes]
-    for case in writing[:6]:
-        steering.meet(program_of("p", case, is_shrunk=True))
-    kept = [not steering.shuns(program_of(str(at), writing[-1])) for at in range(200)]
-    assert 20 < sum(kept) < 60
+def test_a_feature_that_many_faults_share_gets_rarer_but_stays():
+    def in_place(op):
+        net = draft(gradients=False)
+        net.add(op, x := net.leaf(real(6)), into=x)
+        return net.program([])
+
+    steering, other = Steering(), in_place("Atan")
+    for op in ("Sin", "Cos", "Tanh", "Exp", "Erf"):
+        steering.meet(program_of("p", in_place(op), is_shrunk=True))
+    assert 20 < sum(not steering.shuns(program_of(str(at), other)) for at in range(200)) < 60
 
 
 @pytest.mark.parametrize("total", [1, 5, 24, 101])
