@@ -56,7 +56,8 @@ def test_programs_are_finite_and_have_2_to_12_operators(programs):
 
 def test_every_kind_of_effect_and_much_of_the_catalog_turn_up(programs):
     missing = {*TRAITS, "Cast>Cast", "ForeachAdd>Identity"}
-    for case in itertools.takewhile(lambda _: missing, itertools.chain(programs, map(generated, range(240, 1200)))):
+    more = itertools.chain(programs, map(generated, range(240, 1200)))
+    while missing and (case := next(more, None)):
         missing -= structure_of(case)
     assert not missing
     assert any(case.call.layouts for case in programs)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dlconform._cases.builder import Blueprint
@@ -32,13 +32,13 @@ _LONG = 64
 _BEYOND_EVERY_PROFILE = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Program(Case):
     """Its values are part of it, so `--seed` does not change them."""
 
-    name: str = ""
+    name: str
     """Such as `Program(seed=3,number=17)`. A shrunk program keeps the name of the one that it came from."""
-    case: ConcreteCase = field(kw_only=True)
+    case: ConcreteCase
     is_shrunk: bool = False
 
     @functools.cached_property
@@ -92,9 +92,9 @@ def program_of(name: str, case: ConcreteCase, is_shrunk: bool = False) -> Progra
         base,
         case.graph.dtype,
         variant,
-        _BEYOND_EVERY_PROFILE,
-        name,
-        is_shrunk,
+        tier=_BEYOND_EVERY_PROFILE,
+        name=name,
+        is_shrunk=is_shrunk,
         case=replace(case, is_generated=True),
     )
 
