@@ -20,6 +20,7 @@ from dlconform._oracle.undefined import undefined_elements
 
 # What even a slow target gets: the widest type, and the narrowest without a sign.
 _EARLY = ("int64", "uint8", "bool")
+_RARE = ("int16", "uint16", "uint32")
 # Enough elements for a vector loop over bytes and its tail, and few enough to be quick.
 _VECTOR_SIZES = range(128, 4096)
 # Shares of a type's digits. Sums, products of two, of three and of many fit below one or another.
@@ -48,9 +49,9 @@ def integer_cases(subject: Subject, base: Sample, is_key: bool) -> Iterator[tupl
     first, vectorized = _leading_samples(subject)
     for dtype in dtypes:
         if base is first:
-            tier = 1 if dtype in _EARLY else 3 if vectorized is None else 4
+            tier = 1 if dtype in _EARLY else 3 if vectorized is None and dtype not in _RARE else 4
         elif base is vectorized:
-            tier = 3
+            tier = 4 if dtype in _RARE else 3
         elif is_key or dtype == dtypes[0]:
             tier = 3 if is_key and dtype == dtypes[0] else 4
         else:
@@ -58,7 +59,7 @@ def integer_cases(subject: Subject, base: Sample, is_key: bool) -> Iterator[tupl
         if dtype != subject.dtype:
             yield dtype, PLAIN, tier
         if dtype != "bool" and base in (first, vectorized):
-            yield dtype, EXTREMES, 3 if base is (vectorized or first) and dtype in (*_EARLY, "int32", "int8") else 4
+            yield dtype, EXTREMES, 3 if base is (vectorized or first) and dtype in _EARLY else 4
 
 
 def _fits(base: Sample) -> bool:
