@@ -57,6 +57,7 @@ REFUSALS = (
         ops=("GRU", "LSTM", "RNN"),
     ),
     Refusal(r"no autograd formula was registered", "PyTorch has no derivative of this", ops=("RotaryEmbedding",)),
+    Refusal(r"grads.* must have same dtype, device, and layout", "this device's fused optimizers want equal strides"),
     Refusal(r"BCELoss are unsafe to autocast", "autocast refuses this loss", ops=("BinaryCrossEntropyLoss",)),
     Refusal(r"\"(?P<kernel>\w+)\" not implemented for 'Double'", _NO_KERNEL, ("float64",), vendor=True),
     Refusal(rf"NotImplementedError: .*?{_ATEN}", "this target has no kernel", methods=_ALWAYS, vendor=True),

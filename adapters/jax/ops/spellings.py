@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy import special
 
-from dlconform.adapter import Table, implying
+from dlconform.adapter import Table, implying, require
 
 from .losses import reduced
 from .optional import optax
@@ -18,6 +18,11 @@ from .reductions import over_axes
 
 def scanning(combine: Any) -> Callable[..., Any]:
     return lambda x, *, axis, reverse: lax.associative_scan(combine, x, bool(reverse), axis % x.ndim)
+
+
+def solve_triangular(a: Any, b: Any) -> Any:
+    require(b.ndim != a.ndim - 1, "JAX takes a right-hand side of this rank for a batch of vectors")
+    return jax.scipy.linalg.solve_triangular(a, b)
 
 
 _DEFAULTS: Table = {
@@ -31,7 +36,7 @@ _DEFAULTS: Table = {
     "Diagonal": implying(lambda x: jnp.diagonal(x), offset=0, axis1=0, axis2=1),
     "Trace": implying(lambda a: jnp.trace(a), offset=0, axis1=0, axis2=1),
     "ReduceVariance": implying(lambda x: jnp.var(x), axes=None, keepdims=0, correction=0),
-    "TriangularSolve": implying(lambda a, b: jax.scipy.linalg.solve_triangular(a, b), upper=1),
+    "TriangularSolve": implying(solve_triangular, upper=1),
     "HuberLoss": implying(
         lambda x, target, *, reduction: reduced(optax().losses.huber_loss(x, target), reduction), delta=1.0
     ),
