@@ -23,8 +23,8 @@ package.torch := torch==2.13.0
 # === excludes local builds such as 2.13.0+cpu, which leaves the CUDA one.
 package.torch-cuda := torch===2.13.0
 package.tensorflow := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),tensorflow-cpu,tensorflow)
-# JAX's losses are in optax.
-package.jax := jax optax
+# JAX's losses are in optax, and its checkpoints need tensorstore.
+package.jax := jax optax tensorstore
 package.onnxruntime := onnx onnxruntime
 
 .PHONY: run test lint setup

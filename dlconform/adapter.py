@@ -7,7 +7,7 @@ from dlconform._backends.printing import Printer, Script
 from dlconform._backends.table import VMAP, Program, Table, bind, bind_node, gather_tables, implying
 from dlconform._backends.wire import decode, encode
 from dlconform._model.backend import Backend, Recipe
-from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run
+from dlconform._model.call import REFILL, SCALAR, Call, Earlier, Memory, Optimizer, Run, Setup
 from dlconform._model.dtypes import (
     ALL_DTYPES,
     DTYPE_TABLE,
@@ -55,6 +55,7 @@ __all__ = [
     "Route",
     "Run",
     "Script",
+    "Setup",
     "Shape",
     "Table",
     "Target",

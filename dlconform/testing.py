@@ -4,8 +4,9 @@ from dlconform._backends.live import LiveTarget
 from dlconform._backends.machine import driver_usage
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case, direction, generator
+from dlconform._cases.sharding import sharded
 from dlconform._cases.variants import INFERENCE, PLAIN, PREFILL, Variant
-from dlconform._compare.comparison import Comparison, compare, judge
+from dlconform._compare.comparison import Comparison, compare, identical, judge
 from dlconform._compare.diagnosis import Suspect
 from dlconform._compare.layers import exposed, judge_layers
 from dlconform._compare.localize import error_of, with_layers
@@ -59,12 +60,14 @@ __all__ = [
     "exposed",
     "fail",
     "generator",
+    "identical",
     "judge",
     "judge_layers",
     "needs",
     "note",
     "planned_programs",
     "round_to",
+    "sharded",
     "storable",
     "widen",
     "with_layers",

@@ -15,6 +15,7 @@ from dlconform import fixtures, reports
 from dlconform._backends.discovery import discover, load_backend
 from dlconform._backends.target import targets_of
 from dlconform._cases.cases import cases_of
+from dlconform._cases.sharding import sharded_cases
 from dlconform._known.support import FILE_NAME, group_of
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.profiles import kind_of, scope_of
@@ -31,7 +32,8 @@ def main(folder: str, *names: str) -> None:
     report = reports.read(Path(folder))
     if report.partial or report.environment["selection"].keys() - {"backend"}:
         sys.exit("The report must be of a whole run.")
-    cases = {case.id: case for each in SUBJECTS.values() if each.kind != "model" for case in cases_of(each)}
+    subjects = [each for each in SUBJECTS.values() if each.kind != "model"]
+    cases = {case.id: case for each in subjects for case in (*cases_of(each), *sharded_cases(each))}
     for backend in discover(names or sorted({result.backend for result in report.results}), {}):
         reasons = {refusal.reason for refusal in backend.refusals}
         lines = [HEADER, f'version = "{report.environment["backends"][backend.name]["version"].partition("+")[0]}"']

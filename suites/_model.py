@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from dlconform.adapter import Capability, Reach, Route, Run
+from dlconform.adapter import Capability, Reach, Route, Run, Setup
 from dlconform.testing import (
     Case,
     Cause,
@@ -17,6 +17,7 @@ from dlconform.testing import (
     LiveTarget,
     Mismatch,
     Nonconformance,
+    OracleReference,
     Suspect,
     Tensors,
     Tolerance,
@@ -33,6 +34,7 @@ from dlconform.testing import (
 from ._layers import LayerComparison
 from ._routes import widest_route
 
+_USUAL = Setup()
 _EARLIER_READ = Cause("earlier-read", "the output is right, and the read shows an earlier value")
 FIRST_IS_RIGHT = Cause("first-replica-right", "replica 0 is right")
 
@@ -41,27 +43,49 @@ class Model:
     """Each action changes the framework's model, and changes the oracle's copy as far as the framework promises."""
 
     def __init__(
-        self, target: LiveTarget, case: Case, concrete: ConcreteCase | None = None, *, gradients: bool = False
+        self,
+        target: LiveTarget,
+        case: Case,
+        concrete: ConcreteCase | None = None,
+        *,
+        gradients: bool = False,
+        setup: Setup = _USUAL,
     ) -> None:
         self.target, self.case = target, case
+        self.history: list[Event] = []
         concrete = concrete or target.concrete(case)
         self.graph = exposed(concrete.graph)
         self.concrete = replace(concrete, graph=self.graph)
-        self.executor = target.open(self.concrete)
         self.replicated = target.has(Capability.REPLICAS)
-        count = len(self.executor.read()) if self.replicated else 1
-        if self.replicated and count < 2:
-            fail("fell-back", f"the target claims replicas, and has {count}")
-        self.held: list[Tensors | None] = [self.concrete.params] * count
-        """By replica; None while nothing is promised, between a write and its sync."""
-        self.history: list[Event] = []
-        self.earlier: list[Tensors] = []
-        """The first replica's former weights, newest first."""
+        self.build(self.concrete.params, setup)
         # Training would change buffers, and not use them.
         call = replace(concrete.call, training=False) if self.graph.buffers else concrete.call
         self.probes = [call if gradients else replace(call, cotangents={})]
         """The calls by which the model is verified."""
         self.rng = generator(f"weights of {case.id}", target.seed)
+
+    def build(self, weights: Tensors, setup: Setup) -> None:
+        """Go on with a new model of the framework."""
+        self.executor, self.setup = self.target.open(replace(self.concrete, params=weights)), setup
+        if setup != _USUAL:
+            ways = {f"on {setup.ranks} rank(s)": setup.ranks, "without values": setup.deferred}
+            ways |= {f"for {setup.arithmetic}": bool(setup.arithmetic), "with its optimizer": bool(setup.optimizer)}
+            self.log("build", f"set up {' and '.join(way for way, holds in ways.items() if holds)}")
+            self.executor.call("rebuild", setup)
+        count = len(self.executor.read()) if self.replicated else 1
+        if self.replicated and count < (setup.ranks or max(self.target.spec.ranks, 2)):
+            fail("fell-back", f"the target claims replicas, and has {count}")
+        self.held: list[Tensors | None] = [weights] * count
+        """By replica; None while nothing is promised, between a write and its sync."""
+        self.earlier: list[Tensors] = []
+        """The first replica's former weights, newest first."""
+
+    @property
+    def arithmetic(self) -> str:
+        return self.setup.arithmetic or self.target.spec.arithmetic
+
+    def reference(self, concrete: ConcreteCase) -> OracleReference:
+        return OracleReference(concrete, self.arithmetic)
 
     @property
     def weights(self) -> Tensors:
@@ -156,7 +180,7 @@ class Model:
         raise Nonconformance([replace(each, history=history, replica=replica) for each in mismatches], source)
 
     def _judge_forward(self, replica: int, concrete: ConcreteCase, run: Run) -> None:
-        layers = LayerComparison(concrete, run, self.target.spec.arithmetic)
+        layers = LayerComparison(concrete, run, self.arithmetic)
         if layers.culprit is None:
             assert_conforms(Comparison(void=layers.void))
             return
@@ -175,7 +199,7 @@ class Model:
 
     def _judge_gradients(self, concrete: ConcreteCase, runs: Sequence[Run]) -> None:
         """A backward pass may keep its own copy of a weight, such as a transposed one."""
-        expected = self.target.reference(concrete)
+        expected = self.reference(concrete)
         for replica, run in enumerate(runs):
             comparison = judge(expected, run)
             if comparison.mismatches:

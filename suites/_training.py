@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dlconform.adapter import Array, Optimizer, Reach
+from dlconform.adapter import Array, Call, Optimizer, Reach, Setup
 from dlconform.testing import (
     Cause,
     Event,
@@ -27,6 +27,7 @@ from ._updates import adam_changes, judge_change, sgd_changes
 
 SGD = Optimizer("sgd", 0.02, momentum=0.8)
 ADAM = Optimizer("adam", 0.02, betas=(0.85, 0.99), epsilon=1e-3)
+OPTIMIZERS = {"sgd": SGD, "adam": ADAM}
 # Frameworks differ on whether Adam adds epsilon before its bias correction.
 _EPSILON_FIRST = {"sgd": (False,), "adam": (False, True)}
 Gradients = tuple[OracleReference, ...]
@@ -46,20 +47,24 @@ class TrainedModel(Model):
     """Those of every step so far, which is all that an optimizer's state depends on."""
     checkpoint: Checkpoint | None = None
 
-    def step(self) -> None:
-        """The first replica changes as the oracle's does on the whole batch, and the others end up equal to it.
-
-        Replicas that differ have no one right gradient, so they get cotangents of zero and move by momentum alone.
-        """
-        agreed, before, graph = self.agreed, self.weights, self.graph
+    def next_batch(self) -> Call:
+        """Replicas that differ have no one right gradient. They get cotangents of zero, and move by momentum alone."""
         cotangents = {
-            name: round_to(direction(self.rng, old.shape) * agreed, graph.dtype)
+            name: round_to(direction(self.rng, old.shape) * self.agreed, self.graph.dtype)
             for name, old in self.concrete.call.cotangents.items()
         }
-        call = replace(self.concrete.call, cotangents=cotangents, wrt=graph.params)
+        return replace(self.concrete.call, cotangents=cotangents, wrt=self.graph.params)
+
+    def step(self) -> None:
+        call = self.next_batch()
         self.log(f"step:{self.optimizer.kind}", f"{self.optimizer.kind} step")
         self.executor.step(call, self.optimizer)
-        self.gradients += (self.target.reference(replace(self.concrete, params=before, call=call)),)
+        self.verify_step(call)
+
+    def verify_step(self, call: Call) -> None:
+        """The first replica has changed as the oracle's does on the whole batch, and the others are equal to it."""
+        agreed = self.agreed
+        self.gradients += (self.reference(replace(self.concrete, params=self.weights, call=call)),)
         first, *others = self.executor.read()
         faults: list[list[Mismatch]] = []
         for wide, epsilon_first in itertools.product((False, True), _EPSILON_FIRST[self.optimizer.kind]):
@@ -75,10 +80,10 @@ class TrainedModel(Model):
             elif mismatches := _differences(first, other):
                 self.fail(mismatches, other, replica)
 
-    def save(self) -> None:
+    def save(self, method: str = "save") -> None:
         folder = Path(tempfile.mkdtemp(prefix="saved-", dir=self.target.process.scratch)).name
-        self.log("save")
-        self.executor.call("save", folder)
+        self.log("save", method.replace("_", " to "))
+        self.executor.call(method, folder)
         self.checkpoint = Checkpoint(folder, self.weights, self.gradients)
 
     def load(self) -> None:
@@ -88,12 +93,11 @@ class TrainedModel(Model):
             self.record(self.checkpoint.weights)
             self.gradients = self.checkpoint.gradients
 
-    def reloaded(self) -> "TrainedModel":
+    def reloaded(self, setup: Setup | None = None) -> "TrainedModel":
         """A new model, built with other weights, that has loaded this one's checkpoint."""
         other, weights = copy.copy(self), self.draw()
         other.history = [*self.history, Event("build", "build anew")]
-        other.executor = self.target.open(replace(self.concrete, params=weights))
-        other.held, other.earlier = [weights] * len(self.held), []
+        other.build(weights, setup or self.setup)
         other.load()
         return other
 

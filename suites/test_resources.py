@@ -17,7 +17,7 @@ _HEAVY = tiny_net(128, width=512)
 _MOMENTUM = Optimizer("sgd", 1e-5, momentum=0.9)
 
 
-@cases(_HEAVY, on="weights")
+@cases(lambda plan: [_HEAVY] if plan.scope.leak_cycles else [], on="weights")
 def test_release(target: LiveTarget, concrete: ConcreteCase, scope: Scope) -> None:
     """A released model's layers give back all their memory."""
 

@@ -32,13 +32,12 @@ from ._model import Model
 from ._refusals import VICTIM, assert_refused, fail_as_taken, is_refused, write_one_row
 from ._routes import by_route, every_route, tiny_net, widest_route
 from ._sequences import assert_sequence, draw_actions, kinds_of_action
-from ._training import ADAM, SGD, TrainedModel
+from ._training import ADAM, OPTIMIZERS, SGD, TrainedModel
 
 pytestmark = pytest.mark.weight_sync
 
 _FILL = 0.125
 _BYSTANDER = "conv_w"
-_OPTIMIZERS = {"sgd": SGD, "adam": ADAM}
 _SEQUENCE_LENGTH = 20
 # A fault of one action ends every sequence that has it, and would hide the faults of the others.
 _LEFT_OUT = ("", "move", "", "step", "move", "load")
@@ -221,7 +220,7 @@ def test_refused_whole(target: LiveTarget, case: Case, write: tuple[Route, str])
 
 
 @cases(tiny_net(), on="replicas")
-@each("optimizer", _OPTIMIZERS)
+@each("optimizer", OPTIMIZERS)
 @needs(Capability.WEIGHTS, Capability.STEP)
 def test_replicated_steps(target: LiveTarget, case: Case, optimizer: Optimizer) -> None:
     """Replicas that share out a batch make the step that one device would, and all end up with its result."""
@@ -249,7 +248,7 @@ def test_write_between_steps(target: LiveTarget, case: Case, routes: Sequence[Ro
 
 @cases(tiny_net(), on="weights")
 @each("event", _CHANGES)
-@each("optimizer", _OPTIMIZERS)
+@each("optimizer", OPTIMIZERS)
 @needs(Capability.WEIGHTS, Capability.STEP)
 def test_optimizer_state(target: LiveTarget, case: Case, event: Transition, optimizer: Optimizer) -> None:
     """Training goes on as if nothing had happened; also after the move back, or a load into the same model."""
@@ -296,7 +295,8 @@ def test_buffers(target: LiveTarget, case: Case, event: Transition) -> None:
         model.deliver(model.draw(model.graph.buffers), route)
 
 
-@cases(case_of("ResidualBlock"), on="replicas")
+# Sharding leaves each rank its own statistics.
+@cases(lambda plan: [] if plan.scope.sharded else [case_of("ResidualBlock")], on="replicas")
 @needs(Capability.WEIGHTS, Capability.STEP, Capability.INFERENCE)
 def test_replicated_statistics(target: LiveTarget, case: Case) -> None:
     """Replicas see different shares of a batch. After training, they still all predict as a read says."""

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,12 @@ class Outcome:
     @property
     def results(self):
         return self.report["results"]
+
+    def matching(self, pattern):
+        """The results with such an id, of which there must be one."""
+        found = [result for result in self.results if fnmatchcase(result["id"], pattern)]
+        assert found, self.output
+        return found
 
     def where(self, **fields):
         return [result for result in self.results if all(result.get(key) == fields[key] for key in fields)]

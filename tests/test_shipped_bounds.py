@@ -9,6 +9,7 @@ import pytest
 from dlconform import fixtures
 from dlconform._backends.discovery import load_backend
 from dlconform._cases.cases import cases_of
+from dlconform._cases.sharding import sharded_cases
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._known.entry import Situation
@@ -61,7 +62,12 @@ def covered(entry):
     target = f"{entry.backend}/{patterns[0].replace('*', '')}"
     subjects = (each for each in SUBJECTS.values() if each.kind != "model")
     ops = {*entry.condition.ops, *(op for each in entry.when for op in each.ops)}
-    cases = (case for each in subjects if not ops or each.name.casefold() in ops for case in cases_of(each))
+    cases = (
+        case
+        for each in subjects
+        if not ops or each.name.casefold() in ops
+        for case in (*cases_of(each), *sharded_cases(each))
+    )
     spellings = [name for each in (entry.condition, *entry.when) for name in each.spellings if name != "main"]
     cases = (replace(case, spelling=name) for case in cases for name in ["", *spellings[:1]])
     return filter(entry.covers, (Situation("gradients", "gradients", "", target, case) for case in cases))

@@ -25,6 +25,7 @@ FRAMEWORKS = {
     "onnxruntime": {"onnx", "onnxruntime"},
 }
 # Loading a framework takes seconds, so it is loaded once, and each script runs in a fork.
+MODULES = {"onnxruntime": "onnx onnxruntime", "torch": "torch torch._dynamo torch.distributed.fsdp"}
 FORKING = """
 import json, os, runpy, sys, traceback
 for module in sys.argv[1].split():
@@ -75,7 +76,7 @@ def test_the_scripts_fail_their_last_assertion(name, tmp_path):
     if not scripts:
         pytest.skip(f"no defect is known for {name} {found.version}")
     settings = {key: value for key, value in load_backend(name).environment.items() if "{" not in value}
-    command = [found.interpreter, "-c", FORKING, "onnx onnxruntime" if name == "onnxruntime" else name, *scripts]
+    command = [found.interpreter, "-c", FORKING, MODULES.get(name, name), *scripts]
     done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, capture_output=True, text=True)
     statuses = json.loads(done.stdout.splitlines()[-1])
     assert len(statuses) == len(scripts)

@@ -6,12 +6,15 @@ The scenarios run in one subprocess (this file as a script), since the pytest pr
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import timedelta
 from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 
 from dlconform.adapter import Call, Graph, Node
@@ -60,27 +63,61 @@ def rank_outcomes(adapter, target):
     def model():
         return adapter.open(WEIGHTED_RELU, {"x": IMAGES}, target)
 
+    def second_rank():
+        return adapter._launcher.ranks.children[1].pid
+
     first = model()
-    child = adapter._ranks.child
+    child = second_rank()
     outcomes = {"both refuse": outcome(lambda: first.write({"x": IMAGES[0]}, "load_state_dict-on-every-rank"))}
     outcomes["after both refused"] = outcome(lambda: (first.run(BACKWARD), model().run(BACKWARD)))
-    outcomes["child reused"] = adapter._ranks.child is child
+    outcomes["child reused"] = second_rank() == child
+    first._grace = 0.5
     with mock.patch("torch.distributed.all_reduce"):
         outcomes["cpu/ddp"] = outcome(lambda: first.run(BACKWARD))  # leaves the second rank in a collective
-    outcomes["child ended"] = child.poll() is not None
+    outcomes["child ended"] = not psutil.pid_exists(child)
 
     second = model()
     outcomes["after the first failed"] = outcome(lambda: second.run(BACKWARD))
-    second._key = -1  # unknown to the second rank, which leaves the first in a collective
+    executors = adapter._launcher.ranks.first.executors
+    executors[-1], second._key, second._grace = executors[second._key], -1, 0.5  # unknown to the second rank
     outcomes["second fails"] = outcome(lambda: second.run(BACKWARD))
+
+    third = model()
+    third._grace = 0.5
+    adapter._launcher.ranks.first.executors[third._key].group.processes.set_timeout(timedelta(seconds=1))
+    os.kill(second_rank(), signal.SIGSTOP)
+    outcomes["second hangs"] = outcome(lambda: third.run(BACKWARD))
+    outcomes["after the second hung"] = outcome(lambda: model().run(BACKWARD))
     return outcomes
+
+
+def placement_outcomes(adapter, targets):
+    from torch.distributed.tensor import Replicate, distribute_tensor
+
+    def replicate(tensor, mesh, placements, **options):
+        return distribute_tensor(tensor, mesh, [Replicate()], **options)
+
+    def run(target, graph, params, call, sabotage):
+        with sabotage, mock.patch("dlconform.adapters.pytorch.replicas.GRACE_SECONDS", 0.5):
+            return outcome(lambda: adapter.open(graph, params, targets[target]).run(call))
+
+    split = Call({"x": IMAGES}, shards={"x": 3})
+    unsplit = mock.patch("dlconform.adapters.pytorch.dtensors.distribute_tensor", replicate)
+    unwrapped = mock.patch("dlconform.adapters.pytorch.sharded.fully_shard")
+    return {
+        "honest cpu/dtensor-2": run("cpu/dtensor-2", RELU, {}, split, contextlib.nullcontext()),
+        "cpu/dtensor-2": run("cpu/dtensor-2", RELU, {}, split, unsplit),
+        "cpu/fsdp-2": run("cpu/fsdp-2", WEIGHTED_RELU, {"x": IMAGES}, BACKWARD, unwrapped),
+    }
 
 
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("torch-targets")
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_CACHE_DIR": str(folder)}
-    finished = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True, timeout=300)
+    finished = subprocess.run(
+        [sys.executable, __file__], env=environment, cwd=folder, capture_output=True, text=True, timeout=300
+    )
     assert finished.returncode == 0, finished.stderr
     return json.loads(finished.stdout.splitlines()[-1])
 
@@ -95,6 +132,8 @@ def outcomes(tmp_path_factory):
         ("cpu/inductor", "ran the graph eagerly"),
         ("cpu/scalar", "not the scalar ones"),
         ("cpu/ddp", "1 of 2 ranks"),
+        ("cpu/dtensor-2", "x is (Replicate(),) over 2 ranks, with a local shape of [1, 2, 3, 4], not (Shard(dim=3),)"),
+        ("cpu/fsdp-2", "x is no DTensor"),
         ("tf32", "do not use TF32"),
     ],
 )
@@ -118,14 +157,18 @@ def test_ranks_outlive_an_error_that_both_raise(outcomes):
 def test_a_failure_on_one_rank_does_not_hang_the_other(outcomes):
     assert outcomes["child ended"]
     assert outcomes["after the first failed"] == "ran"
-    assert "the second rank raised KeyError" in outcomes["second fails"]
+    assert "rank 1 raised KeyError" in outcomes["second fails"]
+
+
+def test_a_hung_rank_costs_one_call(outcomes):
+    assert "Timed out" in outcomes["second hangs"]
+    assert outcomes["after the second hung"] == "ran"
 
 
 if __name__ == "__main__":
-    from dlconform.adapters.pytorch import replicas
     from dlconform.adapters.pytorch.adapter import TorchAdapter
 
-    replicas.GRACE_SECONDS = 2.0
     adapter = TorchAdapter()
     targets = {f"{target.device}/{target.mode}": target for target in adapter.targets()}
-    print(json.dumps({**fallback_outcomes(adapter, targets), **rank_outcomes(adapter, targets["cpu/ddp"])}))
+    found = {**fallback_outcomes(adapter, targets), **rank_outcomes(adapter, targets["cpu/ddp"])}
+    print(json.dumps({**found, **placement_outcomes(adapter, targets)}))

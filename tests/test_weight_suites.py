@@ -1,7 +1,6 @@
 """Faults in a real adapter's weights, names and memory are caught, and named."""
 
 import re
-from fnmatch import fnmatchcase
 
 import pytest
 from planting import run_planted
@@ -142,26 +141,20 @@ def outcome(tmp_path_factory):
     return run_planted(tmp_path_factory.mktemp("weights"), SOURCE, "--no-retry", *cases)
 
 
-def matching(outcome, pattern):
-    found = [result for result in outcome.results if fnmatchcase(result["id"], pattern)]
-    assert found, outcome.output
-    return found
-
-
 @pytest.mark.parametrize("pattern", NAMED)
 def test_a_fault_is_named(outcome, pattern):
-    (result,), (diagnosis, message) = matching(outcome, pattern), NAMED[pattern]
+    (result,), (diagnosis, message) = outcome.matching(pattern), NAMED[pattern]
     assert (result["diagnosis"], result["known"]) == (diagnosis, None), result["message"]
     assert re.search(message, result["message"]), result["message"]
 
 
 @pytest.mark.parametrize("pattern", SOUND)
 def test_what_is_sound_passes(outcome, pattern):
-    assert {(result["outcome"], result["message"]) for result in matching(outcome, pattern)} == {("pass", "")}
+    assert {(result["outcome"], result["message"]) for result in outcome.matching(pattern)} == {("pass", "")}
 
 
 def test_only_the_stale_layer_is_marked_in_the_evidence(outcome):
-    (result,) = matching(outcome, "weight_sync/two_copies:*")
+    (result,) = outcome.matching("weight_sync/two_copies:*")
     assert [layer["name"] for layer in result["evidence"]["layers"] if float(layer["error"]) > 1] == ["conv3_2"]
 
 

@@ -24,7 +24,7 @@ BACKEND = Backend(
     recipe=Recipe(
         module="jax",
         pythons=("3.13", "3.12", "3.11"),
-        pip=("jax[cuda12]==0.10.2", "numpy==2.4.6", "optax==0.2.9"),
+        pip=("jax[cuda12]==0.10.2", "numpy==2.4.6", "optax==0.2.9", "tensorstore==0.1.87"),
         platforms=("linux-x86_64", "linux-aarch64"),
         cuda=True,
     ),

@@ -6,16 +6,17 @@ import jax
 import jaxlib
 import numpy as np
 
-from dlconform.adapter import Adapter, Array, Executor, Graph, Memory, Target, gather_tables
+from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target, gather_tables
 
 from .executor import JaxExecutor
 from .printer import JaxPrinter
 from .refusals import REFUSALS
 from .replicas import ReplicatedExecutor
+from .sharded import ShardedExecutor
 from .targets import discover, find_device, gpus
 
 jax.config.update("jax_enable_x64", True)  # or float64 and int64 are silently narrowed
-jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_num_cpu_devices", max(2, jax.config.jax_num_cpu_devices))
 
 # JAX keeps every operator that it has compiled, and each holds memory mappings, of which a process has few.
 NODES_BETWEEN_CACHE_CLEARS = 500
@@ -43,6 +44,8 @@ class JaxAdapter(Adapter):
             jax.clear_caches()
             self._nodes_opened = 0
         self._nodes_opened += len(graph.nodes)
+        if Capability.SHARDS in target.capabilities:
+            return ShardedExecutor(graph, params, target, self.operators)
         kind = ReplicatedExecutor if target.mode == "replicated" else JaxExecutor
         return kind(graph, params, target, self.operators)
 

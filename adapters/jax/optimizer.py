@@ -21,22 +21,23 @@ class Stepper:
             start, update, _ = optimizers.adam(optimizer.rate, *optimizer.betas, optimizer.epsilon)
         else:
             start, update, _ = optimizers.momentum(optimizer.rate, optimizer.momentum)
+        self.optimizer = optimizer
         self._update = staged(update, target)
-        self._moments = {name: slots[1:] for name, slots in _unpack(start(weights)).items()}
-        self._steps = 0
+        self.moments = {name: slots[1:] for name, slots in _unpack(start(weights)).items()}
+        self.steps = 0
 
     def step(self, weights: Tensors, gradients: Tensors) -> Tensors:
         """The new value of each weight that has a gradient."""
         state = optimizers.pack_optimizer_state(
-            {name: optimizers.JoinPoint((weights[name], *self._moments[name])) for name in gradients}
+            {name: optimizers.JoinPoint((weights[name], *self.moments[name])) for name in gradients}
         )
-        updated = _unpack(self._update(self._steps, gradients, state))
-        self._steps += 1
-        self._moments.update({name: slots[1:] for name, slots in updated.items()})
+        updated = _unpack(self._update(self.steps, gradients, state))
+        self.steps += 1
+        self.moments.update({name: slots[1:] for name, slots in updated.items()})
         return {name: slots[0] for name, slots in updated.items()}
 
     def move(self, placement: Any) -> None:
-        self._moments = jax.device_put(self._moments, placement)
+        self.moments = jax.device_put(self.moments, placement)
 
 
 def _unpack(state: Any) -> dict[str, tuple[Any, ...]]:

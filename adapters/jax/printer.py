@@ -30,7 +30,7 @@ class JaxPrinter(Printer):
         "jax.ops",
         "jax",
     )
-    modes = {"jit": "jax.jit"}
+    modes = {"jit": "jax.jit", "sharded": "NamedSharding"}
 
     def __init__(self) -> None:
         if importlib.util.find_spec("optax"):
@@ -48,6 +48,7 @@ class JaxPrinter(Printer):
         script.setup.append("jax.config.update('jax_enable_x64', True)")
         script.define_f()
         _choose_device(script)
+        _shard_inputs(script)
         script.lines += [f"{variable} = {script.tensor(array)}" for variable, _, array in script.arrays()]
         field, name = script.wanted
         differentiates = bool(script.cotangents or script.tangents)
@@ -84,6 +85,22 @@ def _choose_device(script: Script) -> None:
         settings["jax_default_matmul_precision"] = repr(matmul_precision(target))
     script.lines += [f"jax.config.update({name!r}, {value})" for name, value in settings.items()]
     script.cleanup += [f"jax.config.update({name!r}, None)" for name in settings]
+
+
+def _shard_inputs(script: Script) -> None:
+    """Inside the compiled function, where shards may be uneven."""
+    call, target, arguments = script.call, script.target, dict(script.inputs)
+    if call.shards.keys().isdisjoint(arguments):
+        return
+    mesh, whole = script.fresh_name("mesh"), script.fresh_name("whole")
+    for name in call.shards.keys() & arguments:
+        sharding = f"jax.NamedSharding({mesh}, jax.P({'None, ' * call.shards[name]}'shards'))"
+        arguments[name] = f"lax.with_sharding_constraint({arguments[name]}, {sharding})"
+    devices = f"jax.devices({target.device.partition(':')[0]!r})[:{call.ranks or target.ranks}]"
+    script.lines += [
+        f"{mesh}, {whole} = jax.sharding.Mesh({devices}, 'shards'), f",
+        f"f = lambda {', '.join(script.inputs.values())}: {whole}({', '.join(arguments.values())})",
+    ]
 
 
 def _derivative(script: Script) -> list[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.util
 from dataclasses import replace
-from typing import Any
+from typing import Any, Sequence
 
 import jax
 import jax.extend.backend
@@ -28,6 +29,7 @@ _ONE_DEVICE = (
     Capability.MOVE,
 )
 _REPLICATED = (Capability.INFERENCE, Capability.WEIGHTS, Capability.REPLICAS, Capability.STEP)
+_SHARDED = (*_REPLICATED, Capability.OPERATORS, Capability.SHARDS, Capability.COLLECTIVES, Capability.MICRO_BATCHES)
 _FIRST_WITH_TF32 = 8.0
 
 
@@ -38,18 +40,32 @@ def discover() -> list[Target]:
         jit,
         eager,
         replace(jit, device="cpu:1", dtypes=("float32",), cost=Cost.HIGH),
-        Target("cpu", "replicated", capabilities=_REPLICATED, cost=Cost.HIGH, routes=ROUTES),
+        Target("cpu", "replicated", capabilities=_REPLICATED, cost=Cost.HIGH, routes=ROUTES, ranks=2),
+    ]
+    targets += [
+        replace(each, environment={"JAX_NUM_CPU_DEVICES": str(each.ranks)}) for each in _sharded("cpu", 3, (2, 4, 8))
     ]
     for index, gpu in enumerate(gpus()):
         modes = [jit, eager]
         if float(gpu.compute_capability) >= _FIRST_WITH_TF32:
             modes.append(replace(jit, mode="tf32", dtypes=("float32",), arithmetic="tf32"))
         targets += [replace(mode, device=f"cuda:{index}", hardware=gpu.device_kind) for mode in modes]
+    if (count := len(gpus())) > 1:
+        meshes = _sharded("cuda:0", min(count, 3), [size for size in (2, 4, 8) if size <= count])
+        targets += [replace(each, hardware=gpus()[0].device_kind) for each in meshes]
     for platform in plugins():
         for index, device in enumerate(jax.local_devices(backend=platform)):
             name, kind = f"{platform}:{index}", device.device_kind
             targets += [replace(mode, device=name, hardware=kind, vendor=True) for mode in (jit, eager)]
     return targets
+
+
+def _sharded(device: str, ranks: int, on_request: Sequence[int]) -> list[Target]:
+    """Over three devices, most axes have uneven shards, and one of 2 or 4 elements has an empty one."""
+    saving = [Capability.SAVE] if importlib.util.find_spec("tensorstore") else []
+    usual = Target(device, "sharded", ("float32",), (*_SHARDED, *saving), Cost.HIGH, batched=True, routes=ROUTES)
+    others = [replace(usual, mode=f"sharded-{size}", ranks=size, on_request=True) for size in on_request]
+    return [replace(usual, ranks=ranks), *others]
 
 
 def plugins() -> list[str]:

@@ -12,7 +12,7 @@ from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memor
 from .executor import FunctionExecutor
 from .printer import TorchPrinter
 from .refusals import REFUSALS
-from .replicas import Ranks, ReplicatedExecutor
+from .replicas import Launcher, ReplicatedExecutor
 from .targets import compiled_targets, discover, register_lazy_device
 from .weights import ModelExecutor
 
@@ -24,7 +24,7 @@ class TorchAdapter(Adapter):
 
     def __init__(self) -> None:
         register_lazy_device()  # autograd counts the devices once, at its first backward pass
-        self._ranks: Ranks | None = None
+        self._launcher = Launcher(self.operators)
 
     def versions(self) -> dict[str, str]:
         versions = {
@@ -47,7 +47,7 @@ class TorchAdapter(Adapter):
 
     def open(self, graph: Graph, params: dict[str, Array], target: Target) -> Executor:
         if Capability.REPLICAS in target.capabilities:
-            return ReplicatedExecutor(graph, params, target, self.operators, self._running_ranks)
+            return ReplicatedExecutor(graph, params, target, self._launcher)
         if graph.params or graph.buffers:
             return ModelExecutor(graph, params, target, self.operators)
         return FunctionExecutor(graph, target, self.operators)
@@ -65,11 +65,3 @@ class TorchAdapter(Adapter):
 
     def probe(self, target: Target) -> None:
         torch.zeros(1).to(target.device).cpu()
-
-    def _running_ranks(self, device: str) -> Ranks:
-        if self._ranks is not None and not (self._ranks.running and self._ranks.device == device):
-            self._ranks.stop()
-            self._ranks = None
-        if self._ranks is None:
-            self._ranks = Ranks(device)
-        return self._ranks

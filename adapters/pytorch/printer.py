@@ -33,6 +33,8 @@ class TorchPrinter(Printer):
         "channels-last": "torch.channels_last",
         "no-onednn": "torch.backends.mkldnn",
         "ddp": "DistributedDataParallel",
+        "fsdp": "fully_shard",
+        "dtensor": "DTensor",
     }
 
     def tensor(self, values: str, dtype: str) -> str:

@@ -1,96 +1,91 @@
-"""One rank of DistributedDataParallel, and the main loop of the second rank's process."""
+"""One rank's share of a model. Every rank of the group makes each call together."""
 
 from __future__ import annotations
 
-import os
-import sys
+import contextlib
 from dataclasses import replace
-from datetime import timedelta
-from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, ContextManager
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
-from dlconform.adapter import Call, FellBack, Optimizer, Target, gather_tables, own_operators, preload
+from dlconform.adapter import Array, Call, Graph, Optimizer, Setup, Table, Target, require
 
-from .messages import receive, send
+from .group import Group
 from .modes import Forward
 from .weights import ModelExecutor
 
-WORLD_SIZE = 2
-GRACE_SECONDS = 5.0
-"""How long a rank that failed waits to hear that the other failed too."""
-
-
-def join_group(rank: int, device: str, store: str) -> None:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    if device != "cpu":
-        torch.cuda.set_device(device)
-    dist.init_process_group(
-        "gloo" if device == "cpu" else "nccl",
-        store=dist.FileStore(store, WORLD_SIZE),
-        rank=rank,
-        world_size=WORLD_SIZE,
-        timeout=timedelta(minutes=2),
-    )
-
 
 class Rank(ModelExecutor):
-    """One replica. Every rank must call `wrap`, `run`, `step` and `sync` together."""
+    """Each rank trains on its own rows of the batch, and the gradients are averaged."""
 
-    def wrap(self) -> None:
-        # Each call may freeze other parameters, which DDP then sees as unused.
-        self._parallel: Forward = torch.nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=True)
+    def __init__(self, graph: Graph, params: dict[str, Array], target: Target, table: Table, group: Group) -> None:
+        require(graph.params, "a process group shares out only a model with parameters")
+        super().__init__(graph, params, target, table)
+        self.group = group
+        self._accumulating = False
 
     def step(self, call: Call, optimizer: Optimizer) -> None:
-        rank = dist.get_rank()
-        inputs = {name: np.split(array, WORLD_SIZE)[rank] for name, array in call.inputs.items()}
-        # DDP averages gradients. Its docs get their sum by scaling the loss.
-        cotangents = {name: np.split(array, WORLD_SIZE)[rank] * WORLD_SIZE for name, array in call.cotangents.items()}
-        super().step(replace(call, inputs=inputs, cotangents=cotangents), optimizer)
+        super().step(self._share(call), optimizer)
+
+    def backward(self, call: Call, sync: bool) -> None:
+        own = self._share(call)
+        if not self._accumulating:
+            self._held(call.wrt)
+        self._accumulating = True
+        used = {name: seed for name, seed in own.cotangents.items() if seed.any() or not seed.size}
+        with self.mode.settings(self.device), self._syncing(sync):
+            inputs = self._inputs(own, self.device)
+            torch.autograd.backward(*self._seeds(self._forward(own, inputs, inputs), used, {}))
+
+    def clip(self, limit: float) -> list[float]:
+        # As users log it. A sharded model's norm is a DTensor.
+        return [torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit).item()]
+
+    def update(self, optimizer: Optimizer) -> None:
+        self._optimizer_for(optimizer).step()
+        self._accumulating = False
+
+    def _share(self, call: Call) -> Call:
+        def rows(array: Array) -> Array:
+            return np.asarray(np.array_split(array, self.group.size)[self.group.rank])
+
+        # DDP's docs get the sum of the gradients, and not their mean, by scaling the loss.
+        cotangents = {name: rows(array) * self.group.size for name, array in call.cotangents.items()}
+        return replace(call, inputs={name: rows(array) for name, array in call.inputs.items()}, cotangents=cotangents)
+
+    def _syncing(self, sync: bool) -> ContextManager[Any]:
+        """Surrounds a micro-batch."""
+        return contextlib.nullcontext()
+
+    def _function(self, training: bool) -> Forward:
+        self.group.prove_presence()
+        return super()._function(training)
+
+
+class DataParallel(Rank):
+    def __init__(
+        self, graph: Graph, params: dict[str, Array], target: Target, table: Table, group: Group, setup: Setup
+    ) -> None:
+        super().__init__(graph, params, target, table, group)
+        # Each call may freeze other parameters, which DDP then sees as unused.
+        self._parallel = torch.nn.parallel.DistributedDataParallel(
+            self.model, process_group=group.processes, find_unused_parameters=True
+        )
 
     def sync(self) -> None:
         for weight in self.model.state_dict().values():
-            dist.broadcast(weight, src=0)
+            dist.broadcast(weight, src=0, group=self.group.processes)
+
+    def save(self, folder: str) -> None:
+        if self.group.rank == 0:
+            super().save(folder)
+
+    def _syncing(self, sync: bool) -> ContextManager[Any]:
+        return contextlib.nullcontext() if sync else self._parallel.no_sync()
 
     def _function(self, training: bool) -> Forward:
         super()._function(training)
-        present = torch.ones(1, device=self.device)
-        dist.all_reduce(present)
-        if present.item() != WORLD_SIZE:
-            raise FellBack(f"{present.item():.0f} of {WORLD_SIZE} ranks took part")
-        return self._parallel
-
-
-def serve(descriptor: int, device: str, store: str) -> None:
-    """Be the second rank until the first hangs up."""
-    connection = Connection(descriptor)
-    preload()
-    table = {**gather_tables(f"{__package__}.ops"), **own_operators()}
-    send(connection, "ready")
-    join_group(1, device, store)
-    replicas: dict[int, Rank] = {}
-
-    def obey(key: int, method: str, arguments: tuple[Any, ...]) -> Any:
-        if method == "open":
-            graph, params = arguments
-            replicas[key] = Rank(graph, params, Target(device, "ddp"), table)
-            return replicas[key].wrap()
-        if method == "close":
-            return replicas.pop(key).close()
-        return getattr(replicas[key], method)(*arguments)
-
-    try:
-        while True:
-            request = receive(connection)
-            try:
-                send(connection, (obey(*request), None))
-            except Exception as error:
-                send(connection, (None, (type(error).__name__, str(error))))
-                if not connection.poll(GRACE_SECONDS):
-                    return  # the first rank waits in a collective, which fails once this process is gone
-                receive(connection)
-    except (EOFError, ConnectionError):
-        return
+        parallel: Forward = self._parallel
+        return parallel

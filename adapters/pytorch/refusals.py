@@ -6,6 +6,7 @@ _NO_KERNEL = "PyTorch has no kernel for this dtype"
 _NO_FORWARD = "PyTorch has no forward-mode derivative for this operator"
 _NO_SECOND = "PyTorch has no second derivative for this operator"
 _DATA_DEPENDENT = "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph"
+_NOT_STRIDED = "this collective takes only contiguous tensors"
 _NOT_HERE = "this device has no kernel"
 _ATEN = r"(?P<kernel>aten(::|\.)\w+(\.\w+)?)"
 _ALWAYS = ("open", "run", "forward_mode", "second_order", "write", "read", "step", "move", "save", "load")
@@ -58,6 +59,13 @@ REFUSALS = (
     ),
     Refusal(r"no autograd formula was registered", "PyTorch has no derivative of this", ops=("RotaryEmbedding",)),
     Refusal(r"grads.* must have same dtype, device, and layout", "this device's fused optimizers want equal strides"),
+    Refusal(r"does not have a sharding strategy registered", "DTensor has no sharding strategy for this operator"),
+    Refusal(
+        r"Please redistribute the|without redistribution|require placement changes|cannot be evenly sharded",
+        "DTensor refuses this operator on these shards",
+    ),
+    Refusal(r"Error: aten\.\w+\.\w+\s+Sharding propagation failed", "DTensor takes no shape that depends on values"),
+    Refusal(r"Tensors must be contiguous|tensor has to be contiguous", _NOT_STRIDED, methods=("collective",)),
     Refusal(r"BCELoss are unsafe to autocast", "autocast refuses this loss", ops=("BinaryCrossEntropyLoss",)),
     Refusal(r"\"(?P<kernel>\w+)\" not implemented for 'Double'", _NO_KERNEL, ("float64",), vendor=True),
     Refusal(rf"NotImplementedError: .*?{_ATEN}", "this target has no kernel", methods=_ALWAYS, vendor=True),

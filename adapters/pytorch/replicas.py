@@ -1,151 +1,116 @@
-"""DistributedDataParallel over two ranks: this process, and one long-lived child."""
+"""An executor that is one executor on each rank of a process group."""
 
 from __future__ import annotations
 
-import atexit
 import itertools
-import json
-import multiprocessing
 import os
-import subprocess
-import sys
-import tempfile
-from typing import Any, Callable
+from dataclasses import replace
+from typing import Any
 
-import torch.distributed as dist
+from dlconform.adapter import Array, Call, Capability, Executor, Graph, Optimizer, Reach, Run, Setup, Table, Target
 
-from dlconform.adapter import Array, Call, Executor, Graph, Optimizer, Run, Table, Target, require
+from .forks import ForkServer
+from .ranks import Ranks
+from .serving import SHARDED
 
-from .messages import receive, send
-from .rank import GRACE_SECONDS, Rank, join_group, serve
-from .routes import EVERY_RANK
-
-_SECOND_RANK = """
-import importlib, json, os, sys
-sys.path[:], module, function, arguments = json.loads(sys.argv[1])
-getattr(importlib.import_module(module), function)(*arguments)
-os._exit(0)  # an orderly exit would wait for collectives that the first rank never joins
-"""
+GRACE_SECONDS = 10.0
+"""How long a rank that failed waits to hear that the others failed too."""
 
 
-class Ranks:
-    """The process group. It outlives executors, but not a failure on one rank alone."""
+class Launcher:
+    """Keeps one group of ranks running, and starts another when that has ended or does not fit."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
-        self._stopped = False
-        self._folder = tempfile.TemporaryDirectory(prefix="dlconform-ddp-")
-        store = os.path.join(self._folder.name, "store")
-        self._connection, theirs = multiprocessing.Pipe()
-        arguments = [theirs.fileno(), "cpu" if device == "cpu" else "cuda:1", store]
-        plan = json.dumps([sys.path, serve.__module__, serve.__name__, arguments])
-        with theirs:
-            self.child = subprocess.Popen(
-                [sys.executable, "-c", _SECOND_RANK, plan],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                cwd=self._folder.name,
-            )
-        atexit.register(self.stop)
-        try:
-            self._reply()  # a child that cannot load would leave this rank waiting for the group
-            join_group(0, device, store)
-        except BaseException:
-            self.stop()
-            raise
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._forks: ForkServer | None = None
+        self.ranks: Ranks | None = None
 
-    @property
-    def running(self) -> bool:
-        return not self._stopped and self.child.poll() is None
-
-    def both(self, first: Callable[[], Any], request: tuple[int, str, tuple[Any, ...]]) -> list[Any]:
-        """What `first` gives here and `request` gives on the second rank, run at the same time."""
-        if not self.running:
-            raise RuntimeError("the second rank of this model has ended")
-        send(self._connection, request)
-        try:
-            ours = first()
-        except Exception as error:
-            failure = self._reply()[1] if self._connection.poll(GRACE_SECONDS) else None
-            if failure == (type(error).__name__, str(error)):
-                send(self._connection, "carry on")  # both stopped at one point, so no collective is half done
-                raise
-            self.stop()
-            if failure is None:
-                raise
-            raise RuntimeError(f"the second rank raised {': '.join(failure)}; the first raised {error!r}") from error
-        theirs, failure = self._reply()
-        if failure is not None:
-            self.stop()
-            raise RuntimeError(f"the second rank raised {': '.join(failure)}")
-        return [ours, theirs]
-
-    def stop(self) -> None:
-        if self._stopped:
-            return
-        self._stopped = True
-        atexit.unregister(self.stop)
-        self.child.kill()
-        self.child.wait()
-        self._connection.close()
-        if dist.is_initialized():
-            dist.destroy_process_group()
-        self._folder.cleanup()
-
-    def _reply(self) -> Any:
-        try:
-            return receive(self._connection)
-        except (EOFError, ConnectionError):
-            status = self.child.wait()
-            self.stop()
-            raise RuntimeError(f"the second rank ended with status {status}") from None
+    def ranks_for(self, target: Target) -> Ranks:
+        ranks, sharded = self.ranks, Capability.SHARDS in target.capabilities
+        if ranks and ranks.running and ranks.device == target.device:
+            # Some of the calls that load a sharded model take no group, and use all ranks.
+            fits = ranks.size == target.ranks if sharded else ranks.size >= target.ranks
+            if fits:
+                return ranks
+        if ranks:
+            ranks.stop()
+        if self._forks is None or not self._forks.running:
+            self._forks = ForkServer()
+        self.ranks = Ranks(target.device, target.ranks, self._table, self._forks, [SHARDED] * sharded)
+        return self.ranks
 
 
 class ReplicatedExecutor(Executor):
     _keys = itertools.count()
 
-    def __init__(
-        self, graph: Graph, params: dict[str, Array], target: Target, table: Table, ranks: Callable[[str], Ranks]
-    ) -> None:
-        require(graph.params, "DistributedDataParallel needs a model with parameters")
-        self._first = Rank(graph, params, target, table)  # what this refuses never reaches the second rank
-        self._key = next(self._keys)
-        self._ranks = ranks(target.device)
-        self._ranks.both(self._first.wrap, (self._key, "open", (graph, params)))
+    def __init__(self, graph: Graph, params: dict[str, Array], target: Target, launcher: Launcher) -> None:
+        self._case, self._target = (graph, params), target
+        self._ranks = launcher.ranks_for(target)
+        # A check goes on with a model after a write that all ranks refuse. After an operator's error, none does.
+        self._grace = GRACE_SECONDS if graph.params else GRACE_SECONDS / 10
+        self._count = 0
+        """The number of ranks on which it is open."""
+        self.rebuild(Setup())
+
+    def rebuild(self, setup: Setup) -> None:
+        self.close()
+        self._key, count = next(self._keys), setup.ranks or self._target.ranks
+        opening = self._key, "open", (*self._case, self._target, replace(setup, ranks=count))
+        self._ranks.request(count, opening, self._grace)
+        self._count = count
 
     def run(self, call: Call) -> Run:
         return self.run_replicas(call)[0]
 
     def run_replicas(self, call: Call) -> list[Run]:
-        return self._on_both("run", call)
+        if call.ranks not in (0, self._count):
+            self.rebuild(Setup(call.ranks))
+        return self._on_all("run", call)
+
+    def collective(self, kind: str, call: Call) -> list[Run]:
+        return [run for (run,) in self._on_all("collective", kind, call)]
 
     def write(self, params: dict[str, Array], route: str) -> None:
-        if route == EVERY_RANK.name:
-            self._on_both("write", params, route)
+        if any(each.name == route and each.reach is Reach.ALL for each in self._target.routes):
+            self._on_all("write", params, route)
         else:
-            self._first.write(params, route)
+            self._ranks.first.executors[self._key].write(params, route)
 
     def read(self) -> list[dict[str, Array]]:
-        return [weights for (weights,) in self._on_both("read")]
+        return [weights for (weights,) in self._on_all("read")]
 
     def layer_params(self, node: str) -> list[Array]:
-        return self._first.layer_params(node)
+        arrays: list[Array] = self._on_all("layer_params", node)[0]
+        return arrays
 
     def sync(self) -> None:
-        self._on_both("sync")
+        self._on_all("sync")
 
     def step(self, call: Call, optimizer: Optimizer) -> None:
-        self._on_both("step", call, optimizer)
+        self._on_all("step", call, optimizer)
+
+    def backward(self, call: Call, sync: bool) -> None:
+        self._on_all("backward", call, sync)
+
+    def clip(self, limit: float) -> list[float]:
+        return [norm for (norm,) in self._on_all("clip", limit)]
+
+    def update(self, optimizer: Optimizer) -> None:
+        self._on_all("update", optimizer)
 
     def save(self, folder: str) -> None:
-        self._first.save(folder)
+        self._on_all("save", os.path.abspath(folder))
+
+    def start_save(self, folder: str) -> None:
+        self._on_all("start_save", os.path.abspath(folder))
 
     def load(self, folder: str) -> None:
-        self._on_both("load", os.path.abspath(folder))
+        self._on_all("load", os.path.abspath(folder))
 
     def close(self) -> None:
-        if self._ranks.running:
-            self._on_both("close")
+        if self._count and self._ranks.running:
+            self._on_all("close")
+        self._count = 0
 
-    def _on_both(self, method: str, *arguments: Any) -> list[Any]:
-        return self._ranks.both(lambda: getattr(self._first, method)(*arguments), (self._key, method, arguments))
+    def _on_all(self, method: str, *arguments: Any) -> list[Any]:
+        return self._ranks.request(self._count, (self._key, method, arguments), self._grace)

@@ -69,6 +69,15 @@ ROUTES = tuple(
     for name, writer, source in _ON_ONE_DEVICE
 )
 DDP_ROUTES = (EVERY_RANK, _THEN_BROADCAST, *(replace(route, reach=Reach.LOCAL, source=_DDP) for route in ROUTES))
+_DCP = _DOCS + "distributed.checkpoint.html#torch.distributed.checkpoint.state_dict.set_model_state_dict"
+FULL_STATE_DICT = Route("set_model_state_dict", Reach.ALL, _DCP)
+FROM_FIRST_RANK = Route("broadcast_from_rank0", Reach.ALL, _DCP)
+SHARDED_ROUTES = (
+    *(route for route in ROUTES if route.name in ("load_state_dict", "copy_")),
+    FULL_STATE_DICT,
+    FROM_FIRST_RANK,
+)
+"""Every rank takes part in each. The first two are given DTensors."""
 WRITERS: dict[str, Callable[[Model, Tensors], None]] = {
     **{name: writer for name, writer, _ in _ON_ONE_DEVICE},
     EVERY_RANK.name: _load_state_dict,

@@ -8,16 +8,17 @@ import os
 import re
 import shutil
 from dataclasses import replace
-from typing import Callable
+from typing import Callable, Sequence
 
 import torch
 
 from dlconform.adapter import ALL_DTYPES, DTYPES, FLOAT8, Capability, Cost, Target, Unsupported
 
 from .modes import MODES
-from .routes import DDP_ROUTES, ROUTES
+from .routes import DDP_ROUTES, ROUTES, SHARDED_ROUTES
 
 _STATE = (Capability.INFERENCE, Capability.WEIGHTS, Capability.STEP, Capability.SAVE, Capability.NAMES)
+_RANKS = (Capability.REPLICAS, Capability.MICRO_BATCHES)
 _FIRST_ORDER = (Capability.OPERATORS, Capability.ACCUMULATE, Capability.NO_BACKWARD, *_STATE)
 _ANY_ORDER = (*_FIRST_ORDER, Capability.FORWARD_MODE, Capability.NESTED_FORWARD_MODE, Capability.SECOND_ORDER)
 _VIEWS = (Capability.LAYOUTS, Capability.OFFSETS, Capability.WRITES, Capability.CALLS)
@@ -128,7 +129,7 @@ def _cpu_targets() -> list[Target]:
         capabilities = (*_FIRST_ORDER, Capability.SECOND_ORDER, Capability.MOVE)
         targets.append(replace(eager, device="lazy", dtypes=("float32",), capabilities=capabilities, cost=Cost.MEDIUM))
     if torch.distributed.is_available() and torch.distributed.is_gloo_available():
-        targets.append(_ddp(eager))
+        targets += [_ddp(eager), *_sharded(eager, 3, (2, 4, 8))]
     return targets
 
 
@@ -160,7 +161,9 @@ def _cuda_targets(index: int) -> list[Target]:
     has_nccl = torch.distributed.is_available() and torch.distributed.is_nccl_available()
     if index == 0 and torch.cuda.device_count() > 1 and has_nccl:
         # A process of its own: NCCL ends the process when a collective times out.
-        targets.append(replace(_ddp(eager), environment={"NCCL_SOCKET_IFNAME": "lo"}))
+        count = torch.cuda.device_count()
+        grouped = [_ddp(eager), *_sharded(eager, min(count, 3), [size for size in (2, 4, 8) if size <= count])]
+        targets += [replace(each, environment={"NCCL_SOCKET_IFNAME": "lo"}) for each in grouped]
     return targets
 
 
@@ -178,7 +181,7 @@ def _mixed(eager: Target, mode: str, arithmetic: str) -> Target:
 
 def _compiled(eager: Target, compiler: str) -> Target:
     capabilities = (*_FIRST_ORDER, *_VIEWS, *_SWITCHES)  # a compiled function takes no dual tensor or double backward
-    mode = f"compile-{compiler}" if compiler in ("eager", "tf32", "ddp", *MODES) else compiler
+    mode = f"compile-{compiler}" if compiler in ("eager", "tf32", "ddp", "fsdp", "dtensor", *MODES) else compiler
     return replace(eager, mode=mode, compiler=compiler, capabilities=capabilities, cost=Cost.HIGH, batched=True)
 
 
@@ -190,5 +193,17 @@ def _with_options(compiled: Target) -> list[Target]:
 
 
 def _ddp(eager: Target) -> Target:
-    capabilities = (*_STATE, Capability.REPLICAS)
-    return replace(eager, mode="ddp", dtypes=("float32", "float64"), capabilities=capabilities, routes=DDP_ROUTES)
+    capabilities, dtypes = (*_STATE, *_RANKS), ("float32", "float64")
+    return replace(eager, mode="ddp", dtypes=dtypes, capabilities=capabilities, routes=DDP_ROUTES, ranks=2)
+
+
+def _sharded(eager: Target, ranks: int, on_request: Sequence[int]) -> list[Target]:
+    """Over three ranks, most axes have uneven shards, and one of 2 or 4 elements has an empty one."""
+    capabilities = (*(each for each in _STATE if each is not Capability.NAMES), *_RANKS, Capability.SHARDS)
+    fsdp = replace(eager, mode="fsdp", dtypes=("float32",), capabilities=capabilities, routes=SHARDED_ROUTES)
+    of_tensors = (Capability.OPERATORS, Capability.COLLECTIVES, Capability.LAYOUTS)
+    dtensor = replace(fsdp, mode="dtensor", capabilities=(*capabilities, *of_tensors))
+    usual = [replace(each, cost=Cost.MEDIUM, ranks=ranks) for each in (fsdp, dtensor)]
+    return usual + [
+        replace(each, mode=f"{each.mode}-{size}", ranks=size, on_request=True) for each in usual for size in on_request
+    ]

@@ -22,8 +22,13 @@ def to_tensor(array: Array, dtype: str, device: torch.device) -> Tensor:
 
 
 def to_array(tensor: Tensor) -> Array:
-    """A live view where PyTorch gives one: on the CPU, in a dtype that NumPy has."""
-    tensor = tensor.detach().cpu()
+    """A live view where PyTorch gives one: on the CPU, in a dtype that NumPy has.
+
+    A DTensor is gathered, which all of its ranks must do together.
+    """
+    tensor = tensor.detach()
+    tensor = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+    tensor = (tensor.wait() if hasattr(tensor, "wait") else tensor).cpu()  # what a collective is still filling
     dtype = str(tensor.dtype).rpartition(".")[2]
     return marked((tensor.float() if dtype in EMULATED else tensor).numpy(force=True), dtype)
 

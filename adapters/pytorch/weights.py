@@ -36,11 +36,7 @@ class ModelExecutor(FunctionExecutor):
         return [to_array(parameter) for parameter in self.model.graph_layers[node].parameters()]
 
     def step(self, call: Call, optimizer: Optimizer) -> None:
-        if self._optimizer is None:
-            self._optimizer = _create_optimizer(self.model, optimizer)
-            if self._state_for_next_optimizer is not None:
-                self._optimizer.load_state_dict(self._state_for_next_optimizer)
-        self._optimizer.zero_grad()
+        self._optimizer_for(optimizer).zero_grad()
         with self.mode.settings(self.device):
             self._forward_and_backward(call)
             self._optimizer.step()
@@ -68,6 +64,13 @@ class ModelExecutor(FunctionExecutor):
             self._state_for_next_optimizer, self._optimizer = checkpoint["optimizer"], None
         else:
             self._optimizer.load_state_dict(checkpoint["optimizer"])
+
+    def _optimizer_for(self, optimizer: Optimizer) -> Any:
+        if self._optimizer is None:
+            self._optimizer = _create_optimizer(self.model, optimizer)
+            if self._state_for_next_optimizer is not None:
+                self._optimizer.load_state_dict(self._state_for_next_optimizer)
+        return self._optimizer
 
     def _optimizer_state(self) -> Any:
         return self._state_for_next_optimizer if self._optimizer is None else self._optimizer.state_dict()

@@ -145,7 +145,7 @@ def in_rounds(programs: Sequence[Sequence[ConcreteCase]]) -> list[ConcreteCase]:
 
 def _same_program(one: ConcreteCase, other: ConcreteCase) -> bool:
     """Weights are given when a graph is opened, so a case that has any shares with none."""
-    same_call = (one.call.wrt, one.call.layouts) == (other.call.wrt, other.call.layouts)
+    same_call = all(getattr(one.call, name) == getattr(other.call, name) for name in ("wrt", "layouts", "shards"))
     same_call &= [x.dtype for x in one.call.inputs.values()] == [x.dtype for x in other.call.inputs.values()]
     return same_call and not one.params and one.graph == other.graph
 
@@ -178,6 +178,7 @@ def join(concretes: Sequence[ConcreteCase]) -> ConcreteCase:
         inputs=mapping(lambda concrete: concrete.call.inputs),
         cotangents=mapping(lambda concrete: concrete.call.cotangents),
         tangents=mapping(lambda concrete: concrete.call.tangents),
+        shards=mapping(lambda concrete: concrete.call.shards),
         layouts=mapping(lambda concrete: concrete.call.layouts),
         wrt=names(lambda concrete: concrete.call.wrt),
     )

@@ -26,6 +26,9 @@ _METHODS = {
     Capability.WEIGHTS: ("write", "read", "layer_params"),
     Capability.REPLICAS: ("run_replicas",),
     Capability.STEP: ("step",),
+    Capability.MICRO_BATCHES: ("backward", "clip", "update"),
+    Capability.SHARDS: ("rebuild",),
+    Capability.COLLECTIVES: ("collective",),
     Capability.MOVE: ("move",),
     Capability.SAVE: ("save", "load"),
 }

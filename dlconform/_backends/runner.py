@@ -95,6 +95,8 @@ class CaseRunner:
 
     def _may_join(self, target: BackendTarget, case: Case) -> bool:
         """A case that the baseline refuses would likely fail its whole batch. A compiling baseline is not asked."""
+        if case.variant.shards:  # no baseline has a mesh
+            return True
         try:
             return target.baseline is None or target.baseline.spec.batched or bool(self.run(target.baseline, case))
         except FRAMEWORK_ERRORS:

@@ -60,6 +60,9 @@ class BackendTarget:
             return False
         if case.variant.optional and self.lacks(case):
             return False
+        if self.has(Capability.SHARDS):
+            # An operator on whole tensors would only repeat the baseline's kernels on each rank.
+            return bool(case.variant.shards or case.subject.kind == "model") and not self.lacks(case, needs)
         return self.spec.gradients or not (case.variant.of_gradients or Capability.STEP in needs)
 
     def lacks(self, case: Case, needs: Iterable[Capability] = ()) -> str:

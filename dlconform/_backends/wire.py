@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 import numpy as np
 
-from dlconform._model.call import Call, Earlier, Memory, Optimizer, Run
+from dlconform._model.call import Call, Earlier, Memory, Optimizer, Run, Setup
 from dlconform._model.dtypes import EMULATED, dtype_of, marked
 from dlconform._model.graph import Graph, Node
 from dlconform._model.interface import Refusal
@@ -31,6 +31,7 @@ _RECORDS = (
     Refusal,
     Route,
     Run,
+    Setup,
     Signature,
     Target,
 )

@@ -106,6 +106,7 @@ class Case:
             tangents={name: self._direction(rng, name, leaves[name].shape) for name in wrt if variant.method != "run"},
             wrt=wrt,
             layouts=dict(variant.layouts),
+            shards=dict(variant.shards),
             **options,
         )
         shaped = replace(graph, dtype=self.float_dtype, shapes={name: value.shape for name, value in values.items()})

@@ -35,6 +35,7 @@ class Variant:
     wiring: tuple[tuple[str, str | None], ...] = ()
     frozen: str = ""
     layouts: Mapping[str, str] = field(default_factory=dict)
+    shards: Mapping[str, int] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the Call."""
     meets_kinks: bool = False

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.sharding import sharded_cases
 from dlconform._cases.variants import MODE_VARIANTS, VALUE_VARIANTS
 from dlconform._model.errors import unknown_name
 from dlconform._oracle.registry import SUBJECTS, Subject
@@ -77,7 +78,7 @@ def _require(kind: str, pattern: str, names: Iterable[str], glob: bool = True) -
 
 @functools.cache
 def _variants_of(subject: Subject) -> set[str]:
-    return {case.variant.name for case in cases_of(subject)} - {""}
+    return {case.variant.name for case in (*cases_of(subject), *sharded_cases(subject))} - {""}
 
 
 @functools.cache

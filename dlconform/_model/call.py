@@ -65,6 +65,10 @@ class Call:
     """GRAD_MODES: the switch that turns gradients off for this call, `no_grad` or `inference_mode`."""
     poisoned: bool = False
     """NAN_MEMORY: memory that the call allocates holds NaN until it is written to."""
+    shards: dict[str, int] = field(default_factory=dict)
+    """SHARDS: by input name, the axis along which it is split over the ranks. The other inputs are replicated."""
+    ranks: int = 0
+    """SHARDS: over how many of the target's ranks, in a graph without weights. 0 for all."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,20 @@ class Optimizer:
     momentum: float = 0.0
     betas: tuple[float, float] = (0.9, 0.999)
     epsilon: float = 1e-8
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a sharded model is built."""
+
+    ranks: int = 0
+    """Over how many of the target's ranks. 0 for all."""
+    deferred: bool = False
+    """Whether it is built without values, as on the meta device, and filled once it is sharded."""
+    arithmetic: str = ""
+    """The format that it computes in. The weights that it stores and updates keep the graph's dtype."""
+    optimizer: Optimizer | None = None
+    """One that is created with the model, and not by the first step."""
 
 
 @dataclass(frozen=True)

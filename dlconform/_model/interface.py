@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable, Mapping, Sequence
 
-from dlconform._model.call import Call, Memory, Optimizer, Run
+from dlconform._model.call import Call, Memory, Optimizer, Run, Setup
 from dlconform._model.dtypes import ALL_DTYPES
 from dlconform._model.graph import Array, Graph
 from dlconform._model.target import Target
@@ -87,8 +87,35 @@ class Executor(ABC):
     def step(self, call: Call, optimizer: Optimizer) -> None:
         """STEP: forward, backward and one update. The first step creates the optimizer; its state lives on.
 
-        Replicas each take an equal share of the first axis of every input and cotangent, and sum their gradients.
+        Replicas share out the first axis of every input and cotangent, and sum their gradients.
         """
+        raise NotImplementedError
+
+    def backward(self, call: Call, sync: bool) -> None:
+        """MICRO_BATCHES: add the gradients of some rows, shared out as in `step`, to those since the last `update`.
+
+        Without `sync`, the ranks put off summing them. A rank does not use an output whose cotangent is zero there.
+        """
+        raise NotImplementedError
+
+    def clip(self, limit: float) -> list[float]:
+        """MICRO_BATCHES: scale those gradients down to a norm of `limit`. Gives the norm before, from each replica."""
+        raise NotImplementedError
+
+    def update(self, optimizer: Optimizer) -> None:
+        """MICRO_BATCHES: the optimizer's part of a step, with those gradients."""
+        raise NotImplementedError
+
+    def rebuild(self, setup: Setup) -> None:
+        """SHARDS: build the model anew in this way, with the weights that it was opened with."""
+        raise NotImplementedError
+
+    def start_save(self, folder: str) -> None:
+        """SHARDS and SAVE: begin to save in the background. A later `load` or `close` waits for the end."""
+        raise NotImplementedError
+
+    def collective(self, kind: str, call: Call) -> list[Run]:
+        """COLLECTIVES: what each rank has after a collective on its shard of the one input, as the graph's output."""
         raise NotImplementedError
 
     def move(self) -> None:

@@ -30,6 +30,9 @@ class Capability(enum.Enum):
     STEP = "optimizer"
     MOVE = "second device to move to"
     SAVE = "way to save and load"
+    SHARDS = "sharded tensors"
+    COLLECTIVES = "collectives"
+    MICRO_BATCHES = "way to take a step in parts"
     NAMES = "names for layers and weights"
 
 
@@ -89,6 +92,8 @@ class Target:
     """Whether it runs only when its mode is named, in every profile."""
     gradients: bool = True
     """False for a target that only runs forward. Its calls have no cotangents, and it gets no check of gradients."""
+    ranks: int = 1
+    """The number of processes or devices over which it shards or replicates."""
 
 
 def names_target(pattern: str, target: str) -> bool:

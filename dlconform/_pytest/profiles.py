@@ -29,6 +29,8 @@ class Kind(enum.Flag):
     """Has no gradients. Such a baseline's outputs are checked under device parity."""
     OWN_COMPILER = enum.auto()
     """Added by --compiler."""
+    SHARDED = enum.auto()
+    """Splits inputs or weights over ranks. Of the catalog, it gets only the cases with sharded inputs."""
     FAST = enum.auto()
     MEDIUM = enum.auto()
     SLOW = enum.auto()
@@ -36,7 +38,7 @@ class Kind(enum.Flag):
 
 ANY = Kind.ANY
 BASELINE, PRIMARY, REPEAT, ACCELERATOR, REPLICATED, BATCHED, REDUCED, OWN_WEIGHTS, FORWARD_ONLY, *_REST = Kind
-OWN_COMPILER, FAST, MEDIUM, SLOW = _REST
+OWN_COMPILER, SHARDED, FAST, MEDIUM, SLOW = _REST
 SPEEDS = {Cost.LOW: FAST, Cost.MEDIUM: MEDIUM, Cost.HIGH: SLOW}
 _ALL, _BOTH = ("*",), ("float32", "float64")
 _TRAINED = (("MLP", "float32"), ("MLP", "float64"), ("TransformerBlock", "float32"))
@@ -55,12 +57,13 @@ class Scope:
     """Whether it runs without being named by --target or --require."""
     baseline: bool = _row(False, **{name: {FORWARD_ONLY: False, BASELINE: True} for name in PROFILES})
     parity: bool = _row(True, **{name: {FORWARD_ONLY: True, BASELINE: False} for name in PROFILES})
+    sharded: bool = _row(False, **{name: {SHARDED: True} for name in PROFILES})
 
     # The catalog.
     tier: int = _row(
         0,
-        standard={PRIMARY | FAST: 3, PRIMARY: 1, FAST: 2, MEDIUM: 1},
-        full={SLOW | REPEAT: 1, SLOW | PRIMARY: 3, SLOW: 2, PRIMARY: 4, FAST: 4, MEDIUM: 3},
+        standard={SHARDED: 1, PRIMARY | FAST: 3, PRIMARY: 1, FAST: 2, MEDIUM: 1},
+        full={SHARDED: 2, SLOW | REPEAT: 1, SLOW | PRIMARY: 3, SLOW: 2, PRIMARY: 4, FAST: 4, MEDIUM: 3},
     )
     """The highest `Case.tier`."""
     value_tier: int = _row(0, standard={BATCHED | PRIMARY: 3, SLOW: 0, BATCHED: 3}, full={SLOW | REPEAT: 0, BATCHED: 3})
@@ -70,12 +73,15 @@ class Scope:
 
     programs: int = _row(
         0,
-        standard={PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, BATCHED: 6},
+        standard={SHARDED: 0, PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, BATCHED: 6},
         full={REDUCED: 0, REPLICATED: 0, ANY: 24},
     )
     """How many of the fixed programs. With any, it also gets the shrunk ones of its known defects."""
     searched: bool = _row(
-        False, **{name: {PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True} for name in PROFILES}
+        False,
+        **{
+            name: {SHARDED: False, PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True} for name in PROFILES
+        },
     )
     """Whether `dlconform search` takes it without being named."""
 
@@ -84,12 +90,13 @@ class Scope:
         (),
         quick={BASELINE: ("MLP",)},
         standard={
+            SHARDED: ("MLP",),
             BASELINE: _ALL,
             FAST: _ALL,
             MEDIUM: ("VGG16", "ResidualBlock", "TransformerBlock"),
             SLOW: ("ResidualBlock",),
         },
-        full={ANY: _ALL},
+        full={SHARDED: ("MLP", "TransformerBlock", "ResidualBlock"), ANY: _ALL},
     )
     model_dtypes: tuple[str, ...] = _row(
         _BOTH[:1], standard={BASELINE: _BOTH}, full={BASELINE: _BOTH, SLOW: _BOTH[:1], ANY: _BOTH}
@@ -97,8 +104,8 @@ class Scope:
     model_samples: int | None = _row(1, full={ANY: None})
     training: bool = _row(
         False,
-        standard={FORWARD_ONLY: False, BASELINE: True, SLOW: False, ANY: True},
-        full={FORWARD_ONLY: False, ANY: True},
+        standard={SHARDED: False, FORWARD_ONLY: False, BASELINE: True, SLOW: False, ANY: True},
+        full={SHARDED: False, FORWARD_ONLY: False, ANY: True},
     )
     """Optimizer steps, and gradients of a model's inputs."""
     trained_models: tuple[tuple[str, str], ...] = _row(
@@ -107,12 +114,14 @@ class Scope:
     moved_models: tuple[str, ...] = _row(("MLP",), full={ANY: ()})
     """Empty for all of `models`."""
     statistics: bool = _row(True, quick={ANY: False})
-    inference: bool = _row(True, quick={SLOW: False}, standard={SLOW: False})
+    inference: bool = _row(True, quick={SLOW: False}, standard={SHARDED: False, SLOW: False})
     """Whether checks of weights also run in inference mode, which is one more compilation."""
 
     # Stored weights.
     weights: bool = _row(
-        False, standard={REDUCED: False, SLOW: False, OWN_WEIGHTS: True}, full={REDUCED: False, ANY: True}
+        False,
+        standard={SHARDED | SLOW: True, SHARDED: False, REDUCED: False, SLOW: False, OWN_WEIGHTS: True},
+        full={REDUCED: False, ANY: True},
     )
     replicas: bool = _row(False, standard={REDUCED: False, REPLICATED: True}, full={REDUCED: False, REPLICATED: True})
     write_checks: int | None = _row(None, quick={ANY: 1})
@@ -122,13 +131,14 @@ class Scope:
         "",
         standard={
             REDUCED: "",
+            SHARDED: "",
             ACCELERATOR | FAST: "all",
             REPLICATED | FAST: "all",
             ACCELERATOR: "widest",
             REPLICATED: "widest",
             BASELINE: "widest",
         },
-        full={REDUCED: "", ANY: "all"},
+        full={REDUCED: "", SHARDED: "", ANY: "all"},
     )
     """The routes by which a deep network is written."""
     tied_models: tuple[str, ...] = _row((), full={BASELINE: ("TransformerBlock",)})
@@ -153,8 +163,9 @@ class Scope:
         full={ANY: True},
     )
     """Whether every naming scheme is tried. Another device, or a replica, treats names as the baseline does."""
-    reuse: bool = _row(False, standard={PRIMARY: True}, full={ANY: True})
-    leak_cycles: int = _row(2, full={SLOW: 2, ANY: 4})
+    reuse: bool = _row(False, standard={PRIMARY: True}, full={SHARDED: False, ANY: True})
+    leak_cycles: int = _row(2, standard={SHARDED: 0}, full={SHARDED: 0, SLOW: 2, ANY: 4})
+    """0 for no check of leaks. The gauges see only the first rank's process."""
 
 
 @functools.cache
@@ -182,6 +193,7 @@ def kind_of(target: BackendTarget) -> Kind:
         REPEAT: target.repeats_kernels,
         ACCELERATOR: spec.hardware,
         REPLICATED: target.has(Capability.REPLICAS),
+        SHARDED: target.has(Capability.SHARDS),
         BATCHED: spec.batched,
         REDUCED: spec.arithmetic,
         OWN_WEIGHTS: _has_own_weights(target),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from dlconform._backends.discovery import Discovery, registered
 from dlconform._backends.target import BackendTarget, targets_of
 from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.sharding import sharded_cases
 from dlconform._cases.spellings import spelled_cases
 from dlconform._cases.variants import PLAIN, Variant
 from dlconform._model.errors import unknown_name
@@ -74,6 +75,11 @@ class TargetPlan:
             if case.tier <= (value_tier if case.variant.name and case.variant.keeps_program else tier)
         ]
         return common + self.selection.spelled(self.target.backend, self.scope.spelling_tier)
+
+    def sharded(self) -> list[Case]:
+        """The cases of operators with sharded inputs."""
+        subjects = dict.fromkeys(case.subject for case in self.selection.cases)
+        return [case for subject in subjects for case in sharded_cases(subject) if case.tier <= self.scope.tier]
 
     def models(self) -> Iterator[Case]:
         """The cases of models. One that the user brought, or named with --op, runs on every target."""
