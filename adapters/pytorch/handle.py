@@ -80,7 +80,7 @@ class _Module(ModelHandle):
         held, version = self._written.get(name, (None, 0))
         if held is not values or version != _version(weight):
             with torch.inference_mode(weight.is_inference()), torch.no_grad():
-                weight.copy_(torch.from_numpy(np.asarray(values)))
+                weight.copy_(self._tensor_like(weight, values))
             self._written[name] = values, _version(weight)
 
     @contextlib.contextmanager
@@ -118,6 +118,10 @@ class _Module(ModelHandle):
             name: [each.padding_idx for each in tables if each.weight is weight and each.padding_idx is not None]
             for name, weight in self._weights.items()
         }
+
+    def _tensor_like(self, weight: Tensor, values: Array) -> Tensor:
+        """A tensor that can be copied into the weight."""
+        return torch.from_numpy(np.asarray(values))
 
     def _visible(self) -> dict[str, Any]:
         return {

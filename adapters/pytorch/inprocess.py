@@ -45,6 +45,13 @@ class TorchInProcess(InProcessBackend):
     def is_model(self, value: Any) -> bool:
         return isinstance(value, torch.nn.Module)
 
+    def for_model(self, model: Any) -> InProcessBackend:
+        if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+            return self
+        from .torchrun import AcrossRanks, spans_ranks  # slow to import, so not at the top
+
+        return AcrossRanks(self.device_of(next(model.parameters()))) if spans_ranks(model) else self
+
     def takes_arrays(self, model: Any) -> bool:
         return _keras.is_layer(model)
 

@@ -14,7 +14,9 @@ def keep(tensor: Tensor) -> Callable[[], None]:
     """What restores its values, its gradient and its version, so that a graph which has saved it still works."""
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.layout != torch.strided:
         return lambda: None
-    data, values = tensor.data, tensor.detach().clone()
+    with torch.no_grad():
+        local = tensor.to_local() if hasattr(tensor, "to_local") else tensor  # a DTensor's own shard
+    data, values = local.data, local.detach().clone()
     gradient = tensor.grad if tensor.is_leaf else None
     version = (
         contextlib.nullcontext() if tensor.is_inference() else torch.autograd._unsafe_preserve_version_counter(tensor)
@@ -22,9 +24,9 @@ def keep(tensor: Tensor) -> Callable[[], None]:
 
     def restore() -> None:
         with version, torch.inference_mode(tensor.is_inference()), torch.no_grad():
-            if tensor.dtype != values.dtype or not torch.equal(tensor, values):
+            if local.dtype != values.dtype or not torch.equal(local, values):
                 data.copy_(values)
-                tensor.data = data
+                local.data = data
             if tensor.is_leaf and tensor.grad is not gradient:
                 tensor.grad = gradient
 

@@ -72,11 +72,11 @@ class TrustedReference(CodeReference):
         other.call, other._keys = call, self._keys_of(call)
         return other
 
-    def judge_second_run(self, second: Run) -> list[Mismatch]:
+    def judge_second_run(self, second: Run, phrase: str = "in a second run") -> list[Mismatch]:
         """Jittered runs would vary as much as this one does, so it gets a fixed number of budgets instead."""
         fixed = copy.copy(self)
         fixed.jitter_pairs, fixed._budgets = (), SECOND_RUN_BUDGETS
-        return [] if identical(self.run, second) else unrepeated(fixed, replace(second, inputs={}), "in a second run")
+        return [] if identical(self.run, second) else unrepeated(fixed, replace(second, inputs={}), phrase)
 
     def narrowest(self, key: Key) -> Tolerance:
         if not is_float(self._tensor(self.run, key)):

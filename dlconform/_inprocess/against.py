@@ -22,7 +22,7 @@ from dlconform._inprocess.program import Program
 from dlconform._inprocess.results import ResultCollector
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import stored_like
+from dlconform._model.dtypes import dtype_of, stored_like
 from dlconform._model.mismatch import Key, Mismatch
 
 
@@ -40,7 +40,7 @@ def check_against(
         raise BadValue(f"against raised on the example inputs: {error}") from error.error
     assert program.handle
     run = program.run()
-    outputs = compare_outputs(reference, run.outputs)
+    outputs = _compare_outputs(program, run, reference)
     with contextlib.ExitStack() as stack:
         if calmed := any(outputs.values()) and (program.is_random or trusted.is_random):
             stack.enter_context(without_dropout(program.handle))
@@ -50,7 +50,7 @@ def check_against(
                 collector.add_once("output", outcome="void", message=message)
                 return set()
             reference, run = TrustedReference(trusted), program.run()
-            outputs = compare_outputs(reference, run.outputs)
+            outputs = _compare_outputs(program, run, reference)
         if any(outputs.values()):
             call = first_diverging(reference, Observation.of(program, False))
             remark = (
@@ -64,6 +64,16 @@ def check_against(
             collector.add_once(name)
         judged = {name: pairs.get(name, name) for name in names if pairs.get(name, name) in trusted.wrt}
         return _compare_gradients(program, run, reference, judged, collector, settles=not calmed)
+
+
+def _compare_outputs(program: Program, run: Run, reference: TrustedReference) -> dict[str, Mismatch | None]:
+    """A model that is set to compute in a coarser format than its weights', as under FSDP, may return that format."""
+    assert program.handle
+    outputs, stored = dict(run.outputs), {dtype_of(program.values[name]) for name in program.handle.parameters}
+    for name, actual in run.outputs.items():
+        if dtype_of(actual) in program.handle.dtypes() and dtype_of(actual) not in stored:
+            outputs[name] = stored_like(actual, reference.output(name))
+    return compare_outputs(reference, outputs)
 
 
 def _paired(program: Program, handle: ModelHandle, values: Tensors) -> dict[str, str]:

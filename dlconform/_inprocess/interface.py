@@ -193,6 +193,14 @@ class InProcessBackend(ABC):
     def state_access(self) -> StateAccess:
         raise BadType("check_sync and check_resume take PyTorch, JAX and Keras")
 
+    def for_model(self, model: Any) -> InProcessBackend:
+        """The backend that checks this model. One that spans several processes needs them to work together."""
+        return self
+
+    def on_other_ranks(self, run: Callable[[], Run]) -> list[Run]:
+        """What a run gives in each process of such a model but the first. The run itself gives the first one's."""
+        return []
+
     def with_weights(self, model: Any, inputs: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
         """The model and its inputs, where the first input may be the model's weights."""
         return model, inputs

@@ -18,6 +18,7 @@ from dlconform._inprocess.model_gradients import ModelGradients
 from dlconform._inprocess.parity import check_parity
 from dlconform._inprocess.program import Arguments, Program, no_output_to_differentiate, read_all, same
 from dlconform._inprocess.progress import Progress
+from dlconform._inprocess.ranks import check_ranks
 from dlconform._inprocess.results import ResultCollector, Results, first_of
 from dlconform._inprocess.state import Snapshot
 from dlconform._inprocess.variants import check_without_gradients
@@ -41,6 +42,8 @@ def check_model(
 
     The model's weights, buffers, gradients and mode are left as they were, and so are the inputs and the random state.
 
+    Under torchrun, every rank calls this with its DDP, FSDP2 or DTensor model, and gets the same results.
+
     Args:
         model: A `torch.nn.Module`, a Keras model, a Flax or Equinox module, or a Gluon block.
         inputs: The arguments of one forward pass, exactly as the model gets them in use.
@@ -61,6 +64,7 @@ def check_model(
     backend_name, backend = _backend_of(model, "check_model takes a model, not {}; check_op takes a function.")
     if against is not None and _backend_of(against, "against must be a model, not {}.")[0] != backend_name:
         raise BadType(f"against must be a model of the same framework, {backend_name}")
+    backend = backend.for_model(model)
     if not inputs and not kwargs:
         raise BadType("check_model needs example inputs after the model")
     ignored, surrogates, subject = Globs("ignore", ignore), Globs("surrogate", surrogate), type(model).__name__
@@ -167,6 +171,8 @@ def _check(
     marked = {name: tensor for name, tensor in program.writable.items() if backend.is_marked(tensor)}
     _check_leaves(program, marked, ignored, collector)
     try:
+        if not check_ranks(program, collector):
+            return
         plain = TrustedReference(program)
     except CodeRaised as error:
         collector.add("plain", Mismatch("raised", f"the backward pass raised {error}"))

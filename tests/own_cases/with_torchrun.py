@@ -1,0 +1,128 @@
+"""check_model on every rank of a process group. Each rank writes its verdicts to a file of the folder that is given."""
+
+import copy
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import DTensor, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.nn.parallel import DistributedDataParallel
+
+from dlconform import ConformanceError, check_model
+
+
+class HalfBackward(nn.Module):
+    def forward(self, x):
+        return x / 2 + x.detach() / 2
+
+
+class RaisesOnLastRank(nn.Module):
+    def forward(self, x):
+        assert dist.get_rank() < dist.get_world_size() - 1, "no luck"
+        return x
+
+
+def network():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 5), nn.Identity(), nn.Linear(5, 1))
+
+
+def with_norm():
+    model = network()
+    model[3] = nn.BatchNorm1d(5).eval()
+    return model
+
+
+def fsdp(model, mesh, **options):
+    fully_shard(model[0], mesh=mesh, **options)
+    return fully_shard(model, mesh=mesh, **options)
+
+
+def tensor_parallel(model, mesh):
+    return parallelize_module(model, mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
+
+
+def scenarios(x):
+    """Each is a distributed model, its example, and the plain model."""
+    ranks = dist.get_world_size()
+    mesh = init_device_mesh("cpu", (ranks,))
+    yield "ddp", DistributedDataParallel(network(), gradient_as_bucket_view=True), x, network()
+    yield "fsdp", fsdp(network(), mesh), x, network()
+    yield "fsdp without against", fsdp(network(), mesh), x, None
+    yield "fsdp in bfloat16", fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16)), x, network()
+    yield "tensor parallel", tensor_parallel(network(), mesh), x, network()
+
+    model = with_norm()
+    model[3].running_mean += dist.get_rank()
+    yield "own statistics", fsdp(model, mesh), x, with_norm()
+
+    plan = {"0": ColwiseParallel(input_layouts=Shard(0)), "2": RowwiseParallel(use_local_output=False)}
+    model = parallelize_module(network()[:3], mesh, plan)
+    yield "DTensors in and out", model, distribute_tensor(torch.randn(2 * ranks, 4), mesh, [Shard(0)]), network()[:3]
+
+    if ranks % 2 == 0 and ranks > 2:
+        grid = init_device_mesh("cpu", (ranks // 2, 2), mesh_dim_names=("dp", "tp"))
+        yield "fsdp over tensor parallel", fsdp(tensor_parallel(network(), grid["tp"]), grid["dp"]), x, network()
+
+    model = network()
+    fully_shard(model[0], mesh=mesh)
+    yield "root left out", model, x, network()
+
+    model = DistributedDataParallel(network())
+    model.module[2].bias.data += dist.get_rank()
+    yield "written on one rank", model, x, network()
+
+    model = fsdp(network(), mesh)
+    model[0].set_gradient_divide_factor(1.0)
+    model[0].set_force_sum_reduction_for_comms(True)
+    yield "summed", model, x, network()
+
+    model = network()
+    model[3] = HalfBackward()
+    yield "wrong backward", fsdp(model, mesh), x, network()
+
+    yield "local output", parallelize_module(network()[:1], mesh, {"0": ColwiseParallel()}), x, network()[:1]
+    yield "one rank raises", DistributedDataParallel(network().append(RaisesOnLastRank())), x, None
+
+
+def state_of(model):
+    tensors = [*model.state_dict().values(), *(each.grad for each in model.parameters() if each.grad is not None)]
+    return [(each.to_local() if isinstance(each, DTensor) else each).tolist() for each in tensors]
+
+
+def verdict(model, x, against):
+    try:
+        results = check_model(model, x, against=against)
+    except ConformanceError as error:
+        results = error.all_results
+    except ValueError as error:
+        return str(error)
+    return [[each.variant, each.outcome, each.diagnosis, each.message] for each in results]
+
+
+def main(folder):
+    dist.init_process_group("gloo")
+    warnings.simplefilter("ignore")
+    torch.manual_seed(dist.get_rank())
+    verdicts, changed = {}, []
+    for name, model, x, against in scenarios(torch.randn(3 + dist.get_rank(), 4)):
+        trains = name in ("ddp", "fsdp")
+        if trains:
+            model(x).sum().backward()
+        before = copy.deepcopy(state_of(model))
+        verdicts[name] = verdict(model, x, against)
+        changed += [name] if state_of(model) != before else []
+        if trains:
+            model(x).sum().backward()
+    Path(folder, f"{dist.get_rank()}.json").write_text(json.dumps({"verdicts": verdicts, "changed": changed}))
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
