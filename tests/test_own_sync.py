@@ -89,6 +89,15 @@ def test_a_tensor_that_arrives_wrong(change, names, dtype):
     assert set(named(check_sync, *pushing(mlp(), torch.randn(16, 6), change, dtype))) == names
 
 
+def test_a_stale_column_of_little_weight_in_bfloat16():
+    source = nn.Sequential(nn.Linear(512, 4))
+    first = source[0].weight.detach().clone()
+    x = torch.cat([torch.randn(4, 511), torch.full((4, 1), 0.2)], 1)
+    stale = changing("0.weight", lambda w: torch.cat([w[:, :-1], first[:, -1:]], 1))
+    found = failures(check_sync, *pushing(source, x, stale, torch.bfloat16))
+    assert "0.weight[:, 511] do not reach" in found["arrives:0.weight"].message
+
+
 def test_half_a_tensor():
     source = mlp()
     first = source[4].weight.detach().clone()
@@ -243,8 +252,8 @@ def test_rows_that_the_tokens_do_not_reach_are_reached_with_others():
     source, tokens = language_model(), torch.tensor([[3, 9, 4]])
     first = source[0].weight.detach().clone()
     quietly(check_sync, *pushing(source, tokens, dtype=torch.bfloat16))
-    truncating = changing("0.weight", lambda w: torch.cat([w[:-1], first[-1:]]))
-    assert named(check_sync, *pushing(source, tokens, truncating, torch.bfloat16)) == {"0.weight": "rows"}
+    skipping = changing("0.weight", lambda w: torch.cat([w[:17], first[17:18], w[18:]]))
+    assert named(check_sync, *pushing(source, tokens, skipping, torch.bfloat16)) == {"0.weight": "rows"}
 
 
 def test_what_was_not_seen_is_void():

@@ -1,5 +1,6 @@
 """Gives each of the source's tensors its result: it arrives, it does not, it arrives wrong, or it was not seen."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +23,7 @@ _UNTRAINED = Cause(
     f"it is a buffer or frozen, and {_WHY_MISSING}",
     "Push it too, or name it in ignore= if it never changes",
 )
+_PART = Cause("partly", "other parts of the tensor do", "Check that every shard and fused part is written, to its end")
 _UNREACHED = Cause(
     "unreached",
     "the inputs do not reach it, or its effect is within rounding",
@@ -56,13 +58,17 @@ class Arrivals:
         self.pair.progress.stage("looking for tensors that arrive wrong")
         if self._faults or (wrong and not is_finite(wrong.base.actual)):
             return
-        if wrong:
-            names, cause = suspects.blamed(wrong, self.responses, first)
-            self._blame(names, wrong.base, cause)
+        self._probe_slices()
+        if self._faults:
             return
-        for (names, cause), push in suspects.wrong_alone(self.responses):
-            self._blame(names, push, cause)
-        for name, response in self.responses.items() if not self._faults else ():
+        if wrong is not next(iter(self.bases())):
+            for (names, cause), push in suspects.wrong_alone(self.responses):
+                self._blame(names, push, cause)
+        if wrong and not self._faults:
+            there = {x: y if y.probes is wrong else wrong.response(x) for x, y in self.responses.items()}
+            names, cause = suspects.blamed(wrong, {name: each for name, each in there.items() if each}, first)
+            self._blame(names, wrong.base, cause)
+        for name, response in self.responses.items() if not (wrong or self._faults) else ():
             self._check_rows(name, response.probes)
 
     def report(self, anything_wrong: bool) -> None:
@@ -108,6 +114,21 @@ class Arrivals:
             self._faults[name] = replace(mismatch, remark=" of the replica"), _MISSING
         doubtful = [each for each in (self.responses[name], *found) if each and not each.agrees]
         self.responses[name] = max(doubtful, key=lambda each: each.error, default=self.responses[name])
+
+    def _probe_slices(self) -> None:
+        """A single row shows best at the second base, whose weights are larger."""
+        if not next(iter(self.bases())).is_coarse:
+            return
+        *_, probes = itertools.islice(self.bases(), 2)
+        values = {name: self.pair.weights[name].original for name in self.responses}
+        # A tied table has a check of its own, which says more.
+        values = {name: each for name, each in values.items() if len(self.pair.weights[name].names) == 1}
+        for name, axis, at in rows.slices(values):
+            chosen = np.arange(values[name].shape[axis]) == at
+            response = None if name in self._faults else probes.response(name, chosen, axis)
+            if response and response.is_missing:
+                mismatch = stale_weights(f"{name}[{':, ' * axis}{at}]")
+                self._faults[name] = replace(mismatch, remark=" of the replica"), _PART
 
     def _check_rows(self, name: str, probes: Probes) -> None:
         if key := rows.looked_up_by(probes, name):

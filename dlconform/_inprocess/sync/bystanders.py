@@ -1,6 +1,5 @@
 """Tells a source's weights from what else it holds: an optimizer's moments, an average, or the replica itself."""
 
-import operator
 import re
 
 import numpy as np
@@ -31,7 +30,7 @@ def in_use(pair: Pair, weights: list[Weight]) -> list[Weight]:
             put_back(group)
 
     are_pytrees = all(weight.put for weight in weights)
-    for key in [operator.attrgetter("owner"), *[_first_key] * are_pytrees]:
+    for key in (_owner, _first_key) if are_pytrees else (_owner,):
         groups: dict[str, list[Weight]] = {}
         for weight in weights:
             groups.setdefault(key(weight), []).append(weight)
@@ -41,6 +40,10 @@ def in_use(pair: Pair, weights: list[Weight]) -> list[Weight]:
             copies = {name for name in idle if _size(groups[name]) >= _AS_LARGE * used > 0}
             weights = [weight for weight in weights if key(weight) not in copies]
     return weights
+
+
+def _owner(weight: Weight) -> str:
+    return weight.owner
 
 
 def _first_key(weight: Weight) -> str:

@@ -50,7 +50,7 @@ def check_sync(
     Args:
         source: A PyTorch, Keras, Flax or Equinox model, or a callable that holds one or a pytree of weights.
         replica: Any callable that takes the same inputs. Its weights may be named, fused and typed differently.
-        sync: The code that pushes the weights. It is called about twice for each tensor.
+        sync: The code that pushes the weights. It is called at least twice for each tensor.
         inputs: The arguments of one forward pass.
         kwargs: The keyword arguments of that pass.
         ignore: Globs on the names of tensors that are left as they are, such as constants that are never pushed.

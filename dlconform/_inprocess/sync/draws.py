@@ -41,8 +41,9 @@ def moved(old: Array, rng: Generator, amplitude: float) -> Array:
     """Values that lie further away as `amplitude` grows."""
     if not is_float(old):
         return np.roll(old, 1)
-    size = amplitude / 2 * max(size_of(old), _LEAST_SIZE if old.ndim < 2 else 0.0)
-    step = sign * rng.random(old.shape) if (sign := sign_of(old)) else _normal(rng, old)
+    size = 0.7 * amplitude * max(size_of(old), _LEAST_SIZE if old.ndim < 2 else 0.0)
+    step = signed_noise(rng, old.shape)
+    step = sign * np.abs(step) if (sign := sign_of(old)) else step
     return _kept(old + size * step, old)
 
 

@@ -8,7 +8,7 @@ import functools
 import math
 import re
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,7 +26,13 @@ _PLAIN = 8
 _VISIBLE = 0.5
 # A large change that has no effect, as of a key's bias under softmax, still moves roundings by up to this share.
 _LEAST_BUDGET = 2e-4
+_COARSE = 1e-3
 _MOST_CONFIRMED = 8
+
+
+def role_of(name: str) -> str:
+    """What the same tensor of each layer has in common."""
+    return re.sub(r"\d+", "", name)
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,14 @@ class Change:
     name: str
     amplitude: float
     rows: Array | None = None
-    """A mask over the first axis, if only those are changed."""
+    """A mask over one axis, if only those are changed."""
+    axis: int = 0
 
     def of(self, values: Tensors) -> Tensors:
         old = values[self.name]
         new = draws.moved(old, np.random.default_rng(zlib.crc32(self.name.encode())), self.amplitude)
         if self.rows is not None:
-            new = stored_like(np.where(self.rows.reshape(-1, *[1] * (old.ndim - 1)), new, old), old)
+            new = stored_like(np.where(self.rows.reshape(-1, *[1] * (old.ndim - 1 - self.axis)), new, old), old)
         return values | {self.name: new}
 
 
@@ -68,12 +75,17 @@ class Probes:
     flicker: Sizes
     """How much the replica's outputs vary by themselves, as with atomic adds."""
     _confirmed: int = 0
-    _amplitudes: dict[str, float] = field(default_factory=dict)
+    _amplitudes: dict[object, float] = field(default_factory=dict)
 
     @functools.cached_property
     def budgets(self) -> Sizes:
         budgets = self.base.budgets(self.base.noise)
         return {name: max(budgets[name], _LEAST_BUDGET * largest(each)) for name, each in self.base.expected.items()}
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether the replica's noise could hide a stale part of a tensor."""
+        return any(self.budgets[name] > _COARSE * largest(each) for name, each in self.base.expected.items())
 
     def effect(self, change: Change) -> tuple[float, Tensors]:
         """On the source's outputs, in budgets, and those outputs. 0 if the values are outside the model's domain."""
@@ -87,12 +99,12 @@ class Probes:
         """Whether these rows have any effect on the source's outputs."""
         return any(self.effect(Change(name, each, rows))[0] for each in (_AMPLITUDES[2], -_AMPLITUDES[2]))
 
-    def response(self, name: str, rows: Array | None = None) -> Response | None:
+    def response(self, name: str, rows: Array | None = None, axis: int = 0) -> Response | None:
         """None if no change shows in the source's outputs."""
         # The same tensor of the layer before tells where to start.
-        role = re.sub(r"\d+", "", name)
+        role = role_of(name), rows is None
         for least in dict.fromkeys([self._amplitudes.get(role, 1), 1]):
-            tried = self._showing(name, rows, least)
+            tried = self._showing(Change(name, least, rows, axis))
             while tried:
                 effect, change, expected = tried.pop()
                 push = self._pushed(self.base.values, change, expected)
@@ -104,11 +116,11 @@ class Probes:
                     return Response(self, change, missing, agrees, self._error(push), min(1.0, 2 / effect))
         return None
 
-    def _showing(self, name: str, rows: Array | None, least: float) -> list[tuple[float, Change, Tensors]]:
+    def _showing(self, least: Change) -> list[tuple[float, Change, Tensors]]:
         """Ever larger changes, each with its effect and the source's outputs."""
         found: list[tuple[float, Change, Tensors]] = []
-        for amplitude in (each for each in _AMPLITUDES if each >= least):
-            change = Change(name, amplitude, rows)
+        for amplitude in (each for each in _AMPLITUDES if each >= least.amplitude):
+            change = replace(least, amplitude=amplitude)
             effect, expected = self.effect(change)
             # A larger change is only worth its noise if it shows much better.
             if effect > (1.5 * found[-1][0] if found else _VISIBLE):

@@ -1,6 +1,7 @@
 """Pushes of all weights at once: the user's own, and then new ones, after the replica has run."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -24,6 +25,7 @@ _ROUNDS = {
     "second-push": "after new weights were pushed",
     "third-push": "after new weights were pushed again",
 }
+_LARGER = "after larger weights were pushed"
 _STRENGTHS = (1.0, 0.25, 0.05)
 _FURTHER_BASES = 3
 _REPEATS = 3
@@ -109,7 +111,7 @@ class Rounds:
             if push.outside(base.noise):
                 again = base if push is self._pushes[-1] else self.pair.settled(push.values)
                 if mismatch := again.mismatch(base.noise):
-                    self.wrong = Probes(again, self._flicker)
+                    self.wrong = self._bases[0] if again is base else Probes(again, self._flicker)
                 elif self._differ(push, again):  # it was wrong only that time
                     mismatch = push.outside(again.noise)
             mismatch = mismatch and replace(mismatch, remark=", as in the source").when(phrase)
@@ -117,6 +119,11 @@ class Rounds:
                 remark = ". The replica still computes as it did before that sync"
                 mismatch = replace(mismatch, diagnosis="stale-weights", remark=remark)
             found[variant], before = mismatch, push
+        # Small matrices may keep a layer's output, and its faults, below the noise of the others.
+        for probes in itertools.islice(self.bases(), 1, 2) if self._bases[0].is_coarse and not self.wrong else ():
+            mismatch = probes.base.mismatch(probes.base.noise)
+            self.wrong = probes if mismatch else None
+            found["larger-weights"] = mismatch and replace(mismatch, remark=", as in the source").when(_LARGER)
         return found
 
     def _differ(self, one: Push, other: Push) -> bool:

@@ -1,17 +1,20 @@
-"""The rows of a tensor that the inputs do not reach, as in an embedding or a stack of experts."""
+"""Parts of a tensor: the rows of an embedding, the experts of a stack, and the shards of a matrix."""
 
+import collections
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from dlconform._inprocess.sync.probes import Probes
+from dlconform._inprocess.sync.probes import Probes, role_of
 from dlconform._model.concrete import Tensors
+from dlconform._model.dtypes import is_float
 from dlconform._model.graph import Array
 
 _FEW = 16
 _MOST_PASSES = 128
 _MOST_BATCHES = 64
+_MOST_SLICES = 256
 _LISTED = 6
 
 
@@ -51,6 +54,20 @@ def other_tokens(tokens: Array, rows: int) -> Iterator[Array]:
 def is_stack(values: Array) -> bool:
     """Whether it may hold a matrix for each expert or layer. A convolution has many channels and a short kernel."""
     return values.ndim == 3 and len(values) > 1 and (len(values) <= _FEW or min(values.shape[1:]) > 8)
+
+
+def slices(values: Tensors) -> list[tuple[str, int, int]]:
+    """Rows and columns, by name, axis and index: one in each shard or fused part that a push could miss.
+
+    Of many layers the first come first, since one piece of code pushes them all.
+    """
+    counts, found = collections.Counter[str](), []
+    for name, each in values.items():
+        counts[role_of(name)] += 1
+        for axis, size in enumerate(each.shape[:2] if is_float(each) else ()):
+            inner = (size // 2, size * 3 // 4) if size == max(each.shape) and each.ndim == 2 else ()
+            found += [(counts[role_of(name)], name, axis, at) for at in sorted({0, *inner, size - 1}) if size > 1]
+    return [each[1:] for each in sorted(found, key=lambda each: each[0])[:_MOST_SLICES]]
 
 
 def unreached(probes: Probes, name: str) -> Array:

@@ -63,12 +63,14 @@ def blamed(probes: Probes, responses: Mapping[str, Response], first: Push) -> Bl
     if tied := [name for name in responses if _is_half_tied(probes, name)]:
         return Blame(tied, TIE)
     values = probes.base.values
-    for cause, neutral in ((_SWAPPED, _alike(values)), (_TRANSPOSED, _symmetric(values)), (_PARTLY, first.values)):
-        if names := _breaking(probes, neutral):
-            return Blame(names, cause)
     errors = sorted(responses, key=lambda name: -responses[name].error)
     worst = [name for name in errors if responses[name].error >= responses[errors[0]].error / 2]
-    if names := _reordered(probes, worst):
+    for cause, neutral in ((_SWAPPED, _alike(values)), (_TRANSPOSED, _symmetric(values)), (_PARTLY, first.values)):
+        # Neutral weights may also hide a fault by silencing its layer, and any tensor that wakes it would be named.
+        names = _breaking(probes, neutral)
+        if len(names) > (cause is _SWAPPED) and not set(names).isdisjoint(worst):
+            return Blame(names, cause)
+    if errors and errors[0] in (names := _reordered(probes, worst)):
         return Blame(names, _REORDERED)
     return Blame(worst[:_MOST_SUSPECTS], _UNLIKE)
 
