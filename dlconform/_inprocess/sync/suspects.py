@@ -70,7 +70,7 @@ def blamed(probes: Probes, responses: Mapping[str, Response], first: Push) -> Bl
         names = _breaking(probes, neutral)
         if len(names) > (cause is _SWAPPED) and not set(names).isdisjoint(worst):
             return Blame(names, cause)
-    if errors and errors[0] in (names := _reordered(probes, worst)):
+    if names := _reordered(probes, worst):
         return Blame(names, _REORDERED)
     return Blame(worst[:_MOST_SUSPECTS], _UNLIKE)
 
