@@ -160,6 +160,8 @@ class Draft(Builder):
     def _admits(self, node: Node, position: int, name: str) -> bool:
         """Whether the value lies in a domain that the operator's samples give to this input."""
         values, own = self.values[name], self._leaves.get(name)
+        if own and values.dtype.kind == "i" and not any(name in each.inputs for each in self._nodes):
+            return True  # indices that were drawn for this node
         if not (own or is_float(values)):  # a computed integer is no index, as nothing keeps it in range
             is_mask = values.dtype == bool and node.op == "Where"
             return is_mask or position not in SUBJECTS[node.op].index_inputs
