@@ -81,7 +81,7 @@ def largest_change(value: Array, others: Iterable[Array | None], so_far: Array |
     for other in others:
         if other is not None and np.shape(other) == value.shape:
             with np.errstate(invalid="ignore"):
-                largest = np.maximum(largest, np.nan_to_num(np.abs(other - value), posinf=0.0))
+                largest = np.maximum(largest, np.nan_to_num(np.abs(np.subtract(other, value, dtype=float)), posinf=0.0))
     return np.asarray(largest)
 
 

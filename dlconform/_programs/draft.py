@@ -1,5 +1,6 @@
 """A program under construction. The oracle follows each step, and refuses one that could not be judged."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +15,13 @@ from dlconform._compare.oracle import ORACLE_NOISE, OracleReference
 from dlconform._compare.parts import refitted
 from dlconform._model.call import Call
 from dlconform._model.concrete import ConcreteCase, Tensors
-from dlconform._model.dtypes import SMALLEST_NORMAL, dtype_of, is_float, round_to, widen
+from dlconform._model.dtypes import FLOATS, SMALLEST_NORMAL, dtype_of, is_float, round_to, widen
 from dlconform._model.graph import Array, Graph, Node, Shape
 from dlconform._model.inputs import Input
 from dlconform._model.mismatch import Key
 from dlconform._oracle.evaluation import forward
 from dlconform._oracle.registry import SUBJECTS, Subject
-from dlconform._oracle.storage import bases, showing_writes
+from dlconform._oracle.storage import VIEWS, bases, showing_writes
 from dlconform._oracle.types import float_dtype
 from dlconform._oracle.undefined import undefined_elements
 from dlconform._programs.program import specs_of
@@ -29,6 +30,7 @@ MOST_NODES = 12
 _MOST_AXES = 5
 _LARGEST = 1e3
 """Sums and products of such values stay far from overflow, and do not drown the other elements' errors."""
+_BARE = ("Neg", "Abs", "Relu", "Exp", "Tanh", "Add", "Mul")
 _SLIGHT, _STEEPEST = 1e-9, 100
 _ANY_NUMBER = np.array([0.0, -_LARGEST, _LARGEST])
 
@@ -109,7 +111,7 @@ class Draft(Builder):
         with _rejecting_errors():
             node = replace(make_node(op, f"{op.lower()}{len(self._nodes)}", inputs, attrs), into=into, in_axes=in_axes)
         self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
-        self.require(self._has_one_dtype(node))
+        self.require(self._has_one_dtype(node) and not self._shares_state(node))
         self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
         self.require(SUBJECTS[op].exact or self._is_well_conditioned(node))
         self.values = self._values_after(node)
@@ -155,7 +157,20 @@ class Draft(Builder):
         subject = SUBJECTS[node.op]
         data = (name for at, name in enumerate(node.inputs) if name and at not in subject.index_inputs)
         found = {self._dtype_of(name) for name in (*data, node.into) if name}
-        return subject.converts or (len(found) <= 1 and found <= {*subject.dtypes})
+        # A table makes its constants in the program's dtype, so after a cast to another float it must need none.
+        fits = not found & {*FLOATS} - {self.dtype} or node.op in VIEWS or (node.op in _BARE and not node.changed)
+        return subject.converts or (len(found) <= 1 and found <= {*subject.dtypes} and fits)
+
+    def _shares_state(self, node: Node) -> bool:
+        """Whether two operands are one input that a framework may update, as it does running statistics."""
+        nodes = [*self._nodes, node]
+        uses = Counter(name for each in nodes for name in each.operands)
+        return self.training and any(
+            uses[name] > 1
+            for each in nodes
+            for role, name in zip(SUBJECTS[each.op].input_names(len(each.inputs)), each.inputs, strict=False)
+            if name and role in SUBJECTS[each.op].updates
+        )
 
     def _admits(self, node: Node, position: int, name: str) -> bool:
         """Whether the value lies in a domain that the operator's samples give to this input."""
