@@ -71,7 +71,7 @@ class Program(Case):
 
     @property
     def runs_alone(self) -> bool:
-        return self.variant.needs is Capability.CALLS
+        return self.is_shrunk or self.variant.needs is Capability.CALLS  # a shrunk one would fail its batch
 
     def concrete(self, seed: int, arithmetic: str = "") -> ConcreteCase:
         return self.case.stored_as(storable(arithmetic)).stored_as(self.dtype) if arithmetic else self.case
@@ -107,7 +107,7 @@ def _subject(title: str) -> Subject:
 def specs_of(node: Node, position: int) -> Iterator[Input]:
     """What the operator's ordinary samples give to one input: those with the node's attributes, or else the first."""
     subject = SUBJECTS[node.op]
-    plain = (base for base in _samples_like(node) if not base.traits)
+    plain = (base for base in subject.samples if not base.traits and subject.defaults | base.attrs == node.attrs)
     for base in list(plain) or subject.samples[:1]:
         last = len(base.inputs) - 1
         variadic = position > last and len(subject.input_names(position + 1)) > len(subject.input_names(last + 1))
@@ -115,14 +115,11 @@ def specs_of(node: Node, position: int) -> Iterator[Input]:
         yield from filter(None, specs)
 
 
-def _samples_like(node: Node) -> Iterator[Sample]:
-    subject = SUBJECTS[node.op]
-    return (base for base in subject.samples if subject.defaults | base.attrs == node.attrs)
-
-
 def _node_traits(graph: Graph, node: Node) -> Iterator[str]:
     subject = SUBJECTS[node.op]
-    yield from (trait for base in _samples_like(node) if base.attrs for trait in base.traits)
+    # Shrinking takes attributes away, so a sample may have more than the node.
+    alike = (base for base in subject.samples if all(base.attrs.get(key) == node.attrs[key] for key in node.changed))
+    yield from (trait for base in alike if node.changed for trait in base.traits)
     for role, name in zip(subject.input_names(len(node.inputs)), node.inputs, strict=False):
         yield from [f"{'with' if name else 'without'}:{role}"] if role in subject.optional else ()
     shapes = [graph.shapes[name] for name in node.inputs if name]

@@ -73,7 +73,9 @@ def mismatches_of(runner: CaseRunner, target: BackendTarget, concrete: ConcreteC
 def gist(mismatch: Mismatch) -> str:
     """How the framework gave up, without the sizes. Empty for a wrong result."""
     if isinstance(mismatch.error, Raised):
-        return re.sub(r"[\d\s,]+", "", str(mismatch.error).partition("\n")[0])[:80]
+        first, _, rest = str(mismatch.error).partition("\n")
+        wrapped = rest.partition("\n")[0] if first.endswith(":") else ""  # as in a compiler's "raised:"
+        return re.sub(r"[\d\s,]+", "", wrapped or first)[:80]
     return mismatch.diagnosis if mismatch.error else ""
 
 
