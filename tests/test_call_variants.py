@@ -65,6 +65,13 @@ def test_a_second_derivative_at_zero_is_judged_only_where_there_is_one(op, fault
     assert wrong_tensors(concrete, lambda second: np.putmask(second, ~zero, 5)) == ["d2/dx"]
 
 
+def test_a_kink_does_not_bias_a_tensor_in_half_precision():
+    concrete = case_of("Elu", "second-order:zeros").concrete(0, "bfloat16")
+    outputs, second = ({name: x.astype("float32") for name, x in each.items()} for each in evaluate(concrete))
+    second["x"][concrete.call.inputs["x"] == 0] = 0
+    assert not judge(OracleReference(concrete, "bfloat16"), Run(outputs, second)).mismatches
+
+
 @pytest.mark.parametrize("variant", ["out:offset", "out:strided"])
 @pytest.mark.parametrize("element", [0, -1])
 def test_a_changed_neighbour_is_a_fault(variant, element):

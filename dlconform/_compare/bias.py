@@ -41,7 +41,7 @@ def whole_tensor_fault(reference: Reference, key: Key, actual: Array, admitted: 
     narrow = reference.narrowest(key)
     if not reference.precision.roundings or not narrow.budget.any():
         return None
-    judged = np.isfinite(actual) & ~np.asarray(narrow.free) & (np.abs(narrow.value) > narrow.budget)
+    judged = np.isfinite(actual) & ~np.asarray(narrow.free | admitted.free) & (np.abs(narrow.value) > narrow.budget)
     judged &= admitted.hull[0] == admitted.hull[1] if admitted.hull else True
     if _fit(reference, narrow, actual, judged).excess <= 1:
         return None
