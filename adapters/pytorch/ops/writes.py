@@ -16,9 +16,12 @@ _SAME_NAME = (
     *("Neg", "Abs", "Sign", "Floor", "Ceil", "Round", "Square", "Reciprocal", "Sqrt", "Rsqrt", "Exp", "Exp2", "Expm1"),
     *("Log", "Log2", "Log10", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh"),
     *("Acosh", "Atanh", "Erf", "Erfc", "Erfinv", "Lgamma", "Digamma", "Sinc", "Sigmoid"),
-    *("Mul", "Div", "Pow", "Atan2", "Hypot", "Xlogy", "Ldexp", "Lerp"),
+    *("Mul", "Div", "Pow", "Atan2", "Hypot", "Xlogy", "Ldexp", "Lerp", "CopySign", "Trunc"),
 )
 _NAMES = {**{op: op.lower() for op in _SAME_NAME}, "BesselI0": "i0"}
+# Those of `torch.special`, which work only with `out=`.
+_SPECIAL = {op: op.lower() for op in ("Erfcx", "Ndtr", "Ndtri", "Entr", "Xlog1py", "Zeta")}
+_SPECIAL.update(BesselI1="i1", BesselI0e="i0e", BesselI1e="i1e", LogNdtr="log_ndtr", Igamma="gammainc")
 
 
 def method(name: str) -> Any:
@@ -95,6 +98,9 @@ _IN_PLACE: Table = {
     "PowScalar": lambda x, *, exponent: x.pow_(exponent),
     "Clip": lambda x, low, high, *, crossed: x.clamp_(low, high),
     "Logit": lambda x, *, eps: x.logit_(eps or None),
+    "Polygamma": lambda x, *, n: x.polygamma_(n),
+    "Addcmul": lambda x, a, b, *, value: x.addcmul_(a, b, value=value),
+    "Addcdiv": lambda x, a, b, *, value: x.addcdiv_(a, b, value=value),
     "Relu": lambda x: F.relu(x, inplace=True),
     "Relu6": lambda x: F.relu6(x, inplace=True),
     "LeakyRelu": lambda x, *, alpha: F.leaky_relu(x, alpha, inplace=True),
@@ -115,6 +121,7 @@ _IN_PLACE: Table = {
 
 _OUT: Table = {
     **{op: with_out(getattr(torch, name)) for op, name in _NAMES.items()},
+    **{op: with_out(getattr(torch.special, name)) for op, name in _SPECIAL.items()},
     "Identity": lambda out, x: out.copy_(x),
     "Add": lambda out, a, b, *, alpha: torch.add(a, b, alpha=alpha, out=out),
     "Sub": lambda out, a, b, *, alpha: torch.sub(a, b, alpha=alpha, out=out),
@@ -126,12 +133,12 @@ _OUT: Table = {
     "Max": with_out(torch.maximum),
     "Min": with_out(torch.minimum),
     "LogAddExp": with_out(torch.logaddexp),
-    "Xlog1py": with_out(torch.special.xlog1py),
     "Where": with_out(torch.where),
     "Clip": lambda out, x, low, high, *, crossed: torch.clamp(x, low, high, out=out),
     "Logit": lambda out, x, *, eps: torch.logit(x, eps or None, out=out),
-    "LogNdtr": with_out(torch.special.log_ndtr),
-    "BesselI1": with_out(torch.special.i1),
+    "Polygamma": lambda out, x, *, n: torch.polygamma(n, x, out=out),
+    "Addcmul": lambda out, x, a, b, *, value: torch.addcmul(x, a, b, value=value, out=out),
+    "Addcdiv": lambda out, x, a, b, *, value: torch.addcdiv(x, a, b, value=value, out=out),
     "Gelu": lambda out, x, *, approximate: F.gelu(x, approximate=approximate, out=out),
     "LogSigmoid": with_out(F.logsigmoid),
     "Softmax": lambda out, x, *, axis: torch.softmax(x, axis, out=out),
