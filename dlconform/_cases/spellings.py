@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dlconform._cases.cases import Case
-from dlconform._cases.variants import MODE_VARIANTS, Variant, structure_variants, value_variants
+from dlconform._cases.variants import Variant, mode_variants, structure_variants, value_variants
 from dlconform._model.dtypes import DTYPES
 from dlconform._model.errors import UsageError
 from dlconform._model.samples import Sample, frozen
@@ -16,6 +16,7 @@ _TIERS = {
     **dict.fromkeys(("zeros", "equal", "large", "small"), 0),
     **dict.fromkeys(("transposed:inputs", "transposed:first-input"), 2),
     **dict.fromkeys(("blank", "landmarks", "ties", "strided:inputs", "forward-mode", "second-order"), 3),
+    "second-order:zeros": 4,
 }
 
 
@@ -64,6 +65,7 @@ def _is_legal(case: Case) -> bool:
 def _variants(first: Case) -> Iterator[Variant]:
     subject, blueprint, concrete = first.subject, first.blueprint, first.concrete(0)
     layouts = structure_variants(subject, blueprint, concrete.graph.shapes)
-    for variant in (*value_variants(subject, blueprint), *layouts, *MODE_VARIANTS):
+    of_values = list(value_variants(subject, blueprint))
+    for variant in (*of_values, *layouts, *mode_variants(subject, first.sample.training, of_values)):
         if variant.name in _TIERS and first.dtype == "float32" and (concrete.call.wrt or not variant.of_gradients):
             yield variant

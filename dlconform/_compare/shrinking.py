@@ -121,7 +121,7 @@ def plain_call(case: ConcreteCase, domains: Domains) -> Candidates:
     changes: list[dict[str, Any]] = [
         {"layouts": {other: each for other, each in call.layouts.items() if other != name}} for name in call.layouts
     ]
-    plain = {"prefill": None, "accumulate": False, "passes": 1, "moved": False, "training": True}
+    plain: dict[str, Any] = {"prefill": None, "accumulate": False, "passes": 1, "moved": False, "training": True}
     plain |= {"grad_mode": "", "poisoned": False}
     changes += [plain] if any(getattr(call, name) != value for name, value in plain.items()) else []
     return (functools.partial(replace, case, call=replace(call, **change)) for change in changes)

@@ -96,10 +96,10 @@ class Graph:
 
     def slice_of(self, node: Node) -> Graph:
         """What a node under `vmap` maps: that node alone, on values without their mapped axis."""
-        axes = {**dict(zip(node.inputs, node.in_axes)), **dict.fromkeys(node.outputs, 0)}
+        axes = [*zip(node.inputs, node.in_axes), *((name, 0) for name in node.outputs)]
         shapes = {
             name: tuple(size for position, size in enumerate(self.shapes[name]) if position != axis)
-            for name, axis in axes.items()
+            for name, axis in axes
             if name
         }
         nodes, inputs = (replace(node, in_axes=()),), tuple(dict.fromkeys(node.operands))
