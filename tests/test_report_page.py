@@ -113,6 +113,16 @@ def test_a_failures_page_shows_its_evidence_and_its_script(page, sample):
     expect(page.locator(".layers rect.fail")).to_have_count(2)
 
 
+def test_integers_beyond_what_a_double_holds_are_shown_and_marked_exactly(page, tmp_path):
+    right, seen = str(2**53 + 1), str(2**53)
+    rows = {"expected": [[right, right, 6]], "actual": [[2**53, right, 6]], "budget": [[0, 0, 0]]}
+    evidence = {"tensor": "output", "shape": [3], "worst": [0], "origin": [0], **rows}
+    visit(page, write(report(result("Add", "fail", evidence=evidence)), tmp_path))
+    page.locator("#new-failures").get_by_role("link", name="Add").first.click()
+    expect(page.locator(".expected .worst")).to_have_text(right)
+    expect(page.locator(".actual .over")).to_have_text([seen])
+
+
 def test_the_tables_of_semantics_and_the_environment(page, sample):
     visit(page, sample, "#view=semantics")
     expect(page.locator("#routes td")).to_contain_text(["load_state_dict", "one replica"])

@@ -44,7 +44,8 @@ function tensorView({ tensor, shape, worst = [], origin = [], expected, actual, 
         td.classList.toggle("worst", worst.length > 0 && i === worstRow && j === worstColumn);
         return td;
       })))));
-  const values = (rows) => (_, i, j) => (isLong(rows[i]?.[j]) ? html("td", {}, rows[i][j])
+  const hasLong = [expected, actual].flat(2).some(isLong);
+  const values = (rows) => (_, i, j) => (hasLong ? html("td", {}, String(rows[i]?.[j]))
     : html("td", { title: at(rows, i, j) }, brief(at(rows, i, j), digits)));
   const shade = (error) => {
     const share = error <= limit ? 0 : 12 + 43 * (Number.isFinite(error) ? heat(error) : 1);
