@@ -26,10 +26,10 @@ def spelled_cases(subject: Subject, spelling: str, signature: Signature, top_tie
         Case(subject, base, (base.dtypes or [subject.dtype])[0], spelling=spelling)
         for base in _samples(subject, spelling, signature)
     )
-    taken = (case for case in plain if not signature.objection(case.blueprint.graph.nodes[0]))
-    first, *others = {case.id: case for case in taken}.values() or [None]
-    if first is None:
+    taken = {case.id: case for case in plain if not signature.objection(case.blueprint.graph.nodes[0])}
+    if not taken:
         raise UsageError(f"the table's {subject.name}:{spelling} takes none of the samples of {subject.name}")
+    first, *others = taken.values()
     cases = [first, *(replace(first, variant=each, tier=_TIERS[each.name]) for each in _variants(first))]
     cases += [
         replace(first, dtype=dtype, tier=1) for dtype in DTYPES[1:] if dtype in (first.sample.dtypes or subject.dtypes)
