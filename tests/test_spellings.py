@@ -61,10 +61,10 @@ def test_a_failure_is_charged_to_its_spelling_and_its_script_makes_that_call(tmp
             real(params, *args, **{name: value / 2 for name, value in options.items()})
 
         torch._foreach_add_ = short_step
-        Planted.operators = {name: Real.operators[name] for name in ("SGD", "SGD:foreach", "Cos")}
-        Planted.operators["Cos:wrong"] = torch.sin
+        Planted.operators = {**Real.operators, "Cos:wrong": torch.sin}
     """
-    outcome = run_planted(tmp_path, source, "--target=planted/cpu/eager", "--op=Cos,SGD", "--no-retry")
+    options = "--target=planted/cpu/eager", "--op=Cos,SGD", "--case=*=2x3x2x2*/float32@*", "--no-retry"
+    outcome = run_planted(tmp_path, source, *options)
     failed = [each for each in outcome.where(outcome="fail") if each["subject"] in ("Cos", "SGD")]
     assert {(each["subject"], each["spelling"]) for each in failed} == {("Cos", "wrong"), ("SGD", "foreach")}
     scripts = {each["subject"]: each["script"] for each in reversed(failed) if each["standalone"]}
