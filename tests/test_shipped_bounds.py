@@ -20,6 +20,8 @@ from dlconform._model.mismatch import Deviation, Mismatch
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._oracle.types import float_dtype
+from dlconform._programs.program import program_of
+from dlconform._programs.storing import read_programs
 
 fixtures.load()
 ENTRIES = {
@@ -30,7 +32,7 @@ ENTRIES = {
 OF_MODELS = {
     name
     for name, entry in ENTRIES.items()
-    if any(each.checks or each.suites for each in (entry.condition, *entry.when))
+    if any(each.checks or set(each.suites) - {"programs"} for each in (entry.condition, *entry.when))
 }
 WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "onnxruntime-update-inplace-shape"}
 # Their cause holds them to what the earlier weights give, which against weights of zero has no relative size.
@@ -70,7 +72,15 @@ def covered(entry):
     )
     spellings = [name for each in (entry.condition, *entry.when) for name in each.spellings if name != "main"]
     cases = (replace(case, spelling=name) for case in cases for name in ["", *spellings[:1]])
-    return filter(entry.covers, (Situation("gradients", "gradients", "", target, case) for case in cases))
+    path = load_backend(entry.backend).known_defects.with_name("programs.jsonl")
+    programs = (
+        [(each.target, program_of(each.name, case, True)) for each, case in read_programs(path)]
+        if path.exists()
+        else []
+    )
+    stored = (Situation("programs", "programs", "", *each) for each in programs)
+    catalog = (Situation("gradients", "gradients", "", target, case) for case in cases)
+    return filter(entry.covers, stored if entry.condition.suites else catalog)
 
 
 def mismatches_with(fault, where):

@@ -42,6 +42,8 @@ OWN_COMPILER, SHARDED, FAST, MEDIUM, SLOW = _REST
 SPEEDS = {Cost.LOW: FAST, Cost.MEDIUM: MEDIUM, Cost.HIGH: SLOW}
 _ALL, _BOTH = ("*",), ("float32", "float64")
 _TRAINED = (("MLP", "float32"), ("MLP", "float64"), ("TransformerBlock", "float32"))
+_FIXED_PROGRAMS = {SHARDED: 0, PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, SLOW | BATCHED: 3, BATCHED: 6}
+_SEARCHED = {SHARDED: False, PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True}
 
 
 def _row(otherwise: object, **rules: dict[Kind, Any]) -> Any:
@@ -71,18 +73,9 @@ class Scope:
     spelling_tier: int = _row(-1, standard={PRIMARY | FAST: 2, PRIMARY: 0}, full={PRIMARY: 3})
     """The same for a table's further spellings. They differ above the kernels, so a device's other modes get none."""
 
-    programs: int = _row(
-        0,
-        standard={SHARDED: 0, PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, BATCHED: 6},
-        full={REDUCED: 0, REPLICATED: 0, ANY: 24},
-    )
+    programs: int = _row(0, standard=_FIXED_PROGRAMS, full=_FIXED_PROGRAMS)
     """How many of the fixed programs. With any, it also gets the shrunk ones of its known defects."""
-    searched: bool = _row(
-        False,
-        **{
-            name: {SHARDED: False, PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True} for name in PROFILES
-        },
-    )
+    searched: bool = _row(False, **dict.fromkeys(PROFILES, _SEARCHED))
     """Whether `dlconform search` takes it without being named."""
 
     # Models.
