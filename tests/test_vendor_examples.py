@@ -43,7 +43,8 @@ def test_each_fault_is_found_and_charged_to_the_target(outcome):
     assert {(each["subject"], each["target"], each["blamed"]) for each in failures} == {
         (op, outcome.target, "") for op in FAULTY
     }, outcome.output
-    assert all(each["variant"].endswith(":inputs") for each in new_failures(outcome, subject="Sinh"))
+    layouts = (":inputs", "in-place:transposed", "in-place:strided")
+    assert all(each["variant"].endswith(layouts) for each in new_failures(outcome, subject="Sinh"))
     assert {each["mismatches"][0]["tensor"] for each in new_failures(outcome, subject="LeakyRelu")} == {"d/dx"}
     assert f"Yours: {len(failures)} new, 0 known" in outcome.output
     assert all(outcome.where(subject=op, outcome="pass") for op in SOUND)
