@@ -25,6 +25,7 @@ from dlconform import fixtures
 from dlconform._backends.table import Table, bind
 from dlconform._cases.cases import Case, cases_of
 from dlconform._compare.comparison import judge
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
@@ -120,7 +121,7 @@ class Subject:
 
     def expectation(self, case: Case) -> OracleReference | None:
         if case not in self._sound:
-            expected = OracleReference(case.concrete(0))
+            expected = oracle_for(case.concrete(0))
             result = run(expected.concrete, None) if expected.concrete.call.wrt else None
             self._sound[case] = expected if result and not judge(expected, result).mismatches else None
         return self._sound[case]

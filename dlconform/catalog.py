@@ -30,7 +30,7 @@ from dlconform._model.inputs import (
     positive,
     real,
 )
-from dlconform._model.samples import Sample, in_inference, only_in, sample, varied, with_traits
+from dlconform._model.samples import Sample, fixed_size, in_inference, only_in, sample, varied, with_traits
 from dlconform._oracle.registry import Slack, Subject, chain, model, operator
 from dlconform._programs.draft import Draft, Rejected
 
@@ -63,6 +63,7 @@ __all__ = [
     "chain",
     "constant",
     "drawn",
+    "fixed_size",
     "given",
     "in_inference",
     "indices",

@@ -65,6 +65,8 @@ def test_device_parity(target: LiveTarget, case: Case) -> None:
     else:
         remark = f"{baseline.name} is right."
     assert_conforms(ours, remark=remark)
+    if ours.unsettled:
+        assert_conforms(ours.disagreement(theirs))
     if theirs.mismatches and not target.spec.arithmetic:
         remark = f"That is on {baseline.name}; {target.name} is right."
         raise Nonconformance(theirs.mismatches, theirs.source, remark, blamed=baseline)

@@ -11,7 +11,7 @@ from dlconform._backends.discovery import load_backend
 from dlconform._cases.cases import cases_of
 from dlconform._cases.sharding import sharded_cases
 from dlconform._compare.comparison import judge
-from dlconform._compare.oracle import OracleReference
+from dlconform._compare.extremes import oracle_for
 from dlconform._known.entry import Situation
 from dlconform._known.reading import read_defects
 from dlconform._model.call import Run
@@ -94,8 +94,10 @@ def mismatches_with(fault, where):
         return ~right if right.dtype == bool else np.fmod(np.nan_to_num(fault(right * 1.0)), room).astype(right.dtype)
 
     tensors = [{name: spoiled(name, np.asarray(x)) for name, x in each.items()} for each in evaluate(concrete)]
-    comparison = judge(OracleReference(concrete), Run(*tensors))
-    return [each for each in (*comparison.mismatches, *comparison.rest()) if each.deviation]
+    comparison = judge(oracle_for(concrete), Run(*tensors))
+    found = [each for each in (*comparison.mismatches, *comparison.rest()) if each.deviation]
+    # Where every right value is NaN, one number is as wrong as another.
+    return found, [each for each in found if not np.isnan(oracle_for(concrete).narrowest(each.key).value).all()]
 
 
 @pytest.mark.parametrize("name", sorted(ENTRIES.keys() - OF_MODELS))
@@ -106,9 +108,9 @@ def test_a_gross_fault_is_not_excused(name):
     situations = list(itertools.islice(covered(entry), 3))
     assert situations
     for where, fault in itertools.product(situations, faults):
-        found = mismatches_with(fault, where)
+        found, sized = mismatches_with(fault, where)
         assert found or "empty" in where.case.traits
-        excused = {each.tensor for each in found if entry.explains(where, each) or entry.causes(where, each)}
+        excused = {each.tensor for each in sized if entry.explains(where, each) or entry.causes(where, each)}
         assert excused <= UNWRITTEN.get(name, set())
 
 

@@ -262,7 +262,7 @@ OPS: dict[str, Entry] = {
     "ReduceAll": _standard("ReduceMin"),
     "ReduceAny": _standard("ReduceMax"),
     "Relu6": lambda x, *, F, dtype: _clipped(x, F=F, dtype=dtype, min_val=0, max_val=6),
-    "Rsqrt": lambda x, *, F, dtype: F.Pow(x, _scalar(-0.5, dtype)),
+    "Rsqrt": lambda x, *, F: F.Reciprocal(F.Sqrt(x)),
     "Sort": _sort,
     "Square": lambda x, *, F, dtype: F.Pow(x, _scalar(2, dtype)),
     "TruncateDivide": lambda a, b, *, F: F.Div(a, b),

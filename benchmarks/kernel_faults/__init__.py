@@ -18,6 +18,7 @@ from dlconform._backends.table import signature_of
 from dlconform._cases.cases import Case, cases_of
 from dlconform._cases.spellings import spelled_cases
 from dlconform._compare.comparison import judge
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._pytest.profiles import Kind, scope_of
@@ -75,7 +76,7 @@ def first_failures(op: str, planted: Collection[Fault]) -> dict[Fault, Case]:
     found: dict[Fault, Case] = {}
     for case in default_cases(op):
         left = [fault for fault in planted if fault not in found]
-        if left and passes(reference := OracleReference(case.concrete(0))):
+        if left and passes(reference := oracle_for(case.concrete(0))):
             found |= {fault: case for fault in left if not passes(reference, fault.planted)}
     return found
 

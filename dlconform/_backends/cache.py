@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 from dlconform._cases.cases import Case
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference
 from dlconform._compare.parts import forward_only
 from dlconform._model.concrete import ConcreteCase
@@ -30,7 +31,7 @@ class CaseCache:
 
     def reference(self, case: Case, target: Target) -> OracleReference:
         topic = "oracle", target.arithmetic, target.gradients
-        return self.get(case, topic, lambda: OracleReference(self.concrete(case, target), target.arithmetic))
+        return self.get(case, topic, lambda: oracle_for(self.concrete(case, target), target.arithmetic))
 
     def get(self, case: Case, topic: Hashable, make: Callable[[], _Value]) -> _Value:
         store = self._store(case)

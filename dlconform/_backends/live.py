@@ -11,6 +11,7 @@ from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
 from dlconform._compare.comparison import Comparison, judge
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Call, Optimizer, Run
 from dlconform._model.concrete import ConcreteCase, Tensors
@@ -51,7 +52,7 @@ class LiveTarget:
         return self.runner.cache.concrete(case, self.spec)
 
     def reference(self, concrete: ConcreteCase) -> OracleReference:
-        return OracleReference(concrete, self.spec.arithmetic)
+        return oracle_for(concrete, self.spec.arithmetic)
 
     def run(self, case: Case) -> Comparison:
         """Run the case twice, in a batch if the target compiles, and compare it with the oracle."""

@@ -56,6 +56,8 @@ class BackendTarget:
 
         Nor does one in a dtype that the target has not declared, but for the usual floats, whose lack is reported.
         """
+        if self.spec.arithmetic and case.variant.extreme:  # the ends of which format?
+            return False
         if not (case.dtypes - {case.dtype}.intersection(DTYPES)).issubset(self.spec.dtypes):
             return False
         if case.variant.optional and self.lacks(case):

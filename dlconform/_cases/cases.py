@@ -10,11 +10,13 @@ import numpy as np
 from numpy.random import Generator
 
 from dlconform._cases.builder import Blueprint, blueprint
+from dlconform._cases.extremes import extreme_variants, swept
 from dlconform._cases.integers import draw_integers, integer_cases
 from dlconform._cases.rewrites import vmap_variants, write_variants
+from dlconform._cases.sizes import HALVES, sized_samples
 from dlconform._cases.variants import NAN_MEMORY, PLAIN, Variant, mode_variants, structure_variants, value_variants
 from dlconform._model.call import Call
-from dlconform._model.concrete import ConcreteCase
+from dlconform._model.concrete import OUTLIER, ConcreteCase
 from dlconform._model.dtypes import DTYPES, INTEGRAL, is_float, round_to, storable
 from dlconform._model.graph import Array, Shape
 from dlconform._model.samples import Sample
@@ -111,7 +113,7 @@ class Case:
         )
         shaped = replace(graph, dtype=self.float_dtype, shapes={name: value.shape for name, value in values.items()})
         weights = {name: leaves[name] for name in (*graph.params, *graph.buffers)}
-        return ConcreteCase(shaped, weights, call, variant.method, variant.meets_kinks)
+        return ConcreteCase(shaped, weights, call, variant.method, variant.meets_kinks, extreme=variant.extreme)
 
     def _draw(self, rng: Generator, fixed: Generator) -> dict[str, Array]:
         if self.dtype in INTEGRAL:
@@ -124,12 +126,18 @@ class Case:
             values = np.asarray(domain.draw(rng if domain.seeded else fixed, spec.shape))
             if self.variant.values and domain.allows and spec.differentiable:
                 changed = self.variant.values(values, position, fixed)
-                values = np.where(domain.allows(round_to(changed, self.dtype)), changed, values)
+                values = np.where(self._is_legal(domain.allows, round_to(changed, self.dtype)), changed, values)
                 position += 1
             leaves[name] = self._laid_out(name, values)
         if self.variant.copied:
             leaves[self.variant.copied[0]] = leaves[self.variant.copied[1]]
         return leaves
+
+    def _is_legal(self, allows: Callable[[Array], Array], values: Array) -> Array:
+        """NaN and infinity may come to an input without a bound. IEEE 754 rules on what is out of bounds, too."""
+        if not self.variant.extreme:
+            return allows(values)
+        return np.asarray(allows(np.nan_to_num(values, nan=np.finfo(values.dtype).max)) | self.subject.ieee)
 
     def _direction(self, rng: Generator, name: str, shape: Shape) -> Array:
         values, leaf = direction(rng, shape), self.blueprint.leaves.get(name)
@@ -149,7 +157,7 @@ def direction(rng: Generator, shape: Shape) -> Array:
     return np.asarray(values + np.copysign(0.5, values))
 
 
-@functools.lru_cache(maxsize=8192)
+@functools.lru_cache(maxsize=2**15)
 def _blueprint(
     subject: Subject,
     base: Sample,
@@ -159,12 +167,12 @@ def _blueprint(
     return rewrite(_blueprint(subject, base, wiring, None)) if rewrite else blueprint(subject, base, wiring)
 
 
-def cases_of(subject: Subject, top_tier: int = 4) -> list[Case]:
+def cases_of(subject: Subject, top_tier: int = 4, *, other_sizes: bool = True) -> list[Case]:
     """An operator's or a chain's cases. Those of one sample are neighbours, so that they share compilations."""
-    return [case for case in _derive(subject, top_tier) if case.tier <= top_tier]
+    return [case for case in _derive(subject, top_tier, other_sizes) if case.tier <= top_tier]
 
 
-def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
+def _derive(subject: Subject, top_tier: int, other_sizes: bool) -> Iterator[Case]:
     seen_attrs: list[dict[str, Any]] = []
     seen_modes: set[tuple[str, Any]] = set()
     automatic = 0
@@ -179,11 +187,15 @@ def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
         seen_modes |= modes
 
         plain = Case(subject, base, tier=0 if first else 1 if key else 2 if new_attrs else 3)
+        plain = replace(plain, tier=3) if "long-axis" in base.traits else plain
         yield from (replace(plain, dtype=dtype) for dtype in base.dtypes or {subject.dtype} - {plain.dtype})
         yield from (Case(subject, base, *each) for each in integer_cases(subject, base, key))
         if base.dtypes or subject.dtype != plain.dtype:
             continue
         yield plain
+        if subject.kind == "operator":
+            cases = (*_of_other_sizes(plain, key and other_sizes, top_tier), *_of_extremes(plain, key, top_tier))
+            yield from (case for case in cases if case.dtype in subject.dtypes)
         variants = list(_variants(plain)) if key and top_tier >= 2 else []
         if variants and not plain.concrete(0).call.cotangents:
             variants = [variant for variant in variants if not variant.of_gradients]
@@ -197,6 +209,39 @@ def _derive(subject: Subject, top_tier: int) -> Iterator[Case]:
             if first and dtype == "float64":
                 numerical = [variant for variant in variants if variant.values or variant.name == "accumulate"]
                 yield from (Case(subject, base, dtype, variant, 4) for variant in numerical if variant.method == "run")
+
+
+def _of_other_sizes(plain: Case, key: bool, top_tier: int) -> Iterator[Case]:
+    """Deriving sizes takes evaluations of the oracle, so none are derived beyond `top_tier`."""
+    yield from (replace(plain, dtype=dtype, tier=3) for dtype in HALVES if "aligned" in plain.sample.traits)
+    tier = 4 if plain.tier else 3
+    for base, dtypes, is_routine in sized_samples(plain.subject, plain.sample) if key and tier <= top_tier else ():
+        if is_routine or not plain.tier:
+            yield from (Case(plain.subject, base, each, tier=tier + (not is_routine)) for each in ("float32", *dtypes))
+
+
+def _of_extremes(plain: Case, key: bool, top_tier: int) -> Iterator[Case]:
+    subject, base, first = plain.subject, plain.sample, plain.tier == 0
+    if not key or top_tier < (2 if first else 4):
+        return
+    variants = extreme_variants(subject, base, plain.blueprint, "float32")
+    taken = {each.name for each in variants if _is_extreme(replace(plain, variant=each))}
+    for dtype in DTYPES if first else DTYPES[:1]:
+        usual = dtype == "float32"
+        for variant in extreme_variants(subject, base, plain.blueprint, dtype):
+            is_routine = first and (usual or variant.name.partition(":")[0] == "nan")
+            yield from [Case(subject, base, dtype, variant, 3 if is_routine else 4)] * (variant.name in taken)
+        if sweep := swept(subject, base, dtype):
+            yield Case(subject, sweep[0], dtype, sweep[1], 4 if not first else 2 if usual else 3)
+
+
+def _is_extreme(case: Case) -> bool:
+    """Whether the inputs' domains let any of the variant's values in, and the reference takes them."""
+    try:
+        inputs = case.concrete(0).call.inputs.values()
+    except Exception:  # as where a NaN becomes an index
+        return False
+    return any(is_float(x) and not ((np.abs(x) < OUTLIER) & (np.abs(x) > 1e-30)).all() for x in inputs)
 
 
 def _variants(plain: Case) -> Iterator[Variant]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dlconform._cases.cases import Case
+from dlconform._cases.dimensions import is_elementwise
 from dlconform._cases.variants import Variant
 from dlconform._model.graph import Shape
 from dlconform._model.target import Capability
@@ -39,7 +40,7 @@ def _along_each_axis(plain: Case) -> Iterator[tuple[Variant, int]]:
     worked = plain.attrs.get("axis", plain.attrs.get("axes"))
     worked = worked[0] if isinstance(worked, tuple) and worked else worked
     chosen = first, worked % len(first_shape) if isinstance(worked, int) else 0
-    first_tier = 2 if _is_elementwise(plain.subject) else 0
+    first_tier = 2 if is_elementwise(plain.subject) and len(shapes) == 1 else 0
     for name, shape in shapes.items():
         yield from ((sharded([name], axis), first_tier if (name, axis) == chosen else 2) for axis in range(len(shape)))
     # As in data parallelism.
@@ -61,10 +62,3 @@ def _first(case: Case) -> tuple[str, Shape]:
 def _gives_a_scalar(case: Case) -> bool:
     graph = case.concrete(0).graph
     return graph.shapes[graph.outputs[0]] == ()
-
-
-def _is_elementwise(subject: Subject) -> bool:
-    """Of one input, so that the ranks need not communicate. Only such an operator takes a scalar and has no axis."""
-    takes_a_scalar = any(spec and not spec.shape for base in subject.samples for spec in base.inputs)
-    is_unary = all(len(base.inputs) == 1 for base in subject.samples)
-    return is_unary and takes_a_scalar and subject.defaults.keys().isdisjoint(("axis", "axes", "shape", "perm"))

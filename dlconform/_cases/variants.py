@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from dlconform._cases.builder import Blueprint
 from dlconform._model.call import Call
+from dlconform._model.concrete import Extreme
 from dlconform._model.dtypes import round_to
 from dlconform._model.graph import Array, Shape
 from dlconform._model.target import Capability
@@ -39,6 +40,9 @@ class Variant:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Fields of the Call."""
     meets_kinks: bool = False
+    extreme: Extreme | None = None
+    resizes: bool = False
+    """Whether it comes with a sample of another shape."""
     of_gradients: bool = False
     """Whether it changes nothing in the forward pass, and so does not apply to a target without gradients."""
     words: str = ""
@@ -65,7 +69,7 @@ class Variant:
     @property
     def keeps_program(self) -> bool:
         """Whether it changes nothing but values, and so needs no compilation of its own."""
-        return bool(self.values or self.copied or not self.name) and self.method == "run"
+        return bool(self.values or self.copied or not self.name) and self.method == "run" and not self.resizes
 
 
 PLAIN = Variant()

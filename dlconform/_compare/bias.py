@@ -39,7 +39,8 @@ class Fit:
 def whole_tensor_fault(reference: Reference, key: Key, actual: Array, admitted: Tolerance) -> Mismatch | None:
     """The fault of a tensor whose elements all lie within the tolerance `admitted`, if it has one."""
     narrow = reference.narrowest(key)
-    if not reference.precision.roundings or not narrow.budget.any():
+    is_extreme = reference.concrete and reference.concrete.extreme  # its elements have no common scale
+    if not reference.precision.roundings or not narrow.budget.any() or is_extreme:
         return None
     judged = np.isfinite(actual) & ~np.asarray(narrow.free | admitted.free) & (np.abs(narrow.value) > narrow.budget)
     judged &= admitted.hull[0] == admitted.hull[1] if admitted.hull else True

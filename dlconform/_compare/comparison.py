@@ -36,6 +36,18 @@ class Comparison:
     consequences, so they count only where known defects explain the mismatches."""
     batch: tuple[str, ...] = ()
     """The ids of the cases that ran as one graph, if the mismatches show only then."""
+    unsettled: dict[Key, tuple[str, Tolerance]] = field(default_factory=dict)
+    """What the run gave where the reference cannot tell, such as for the argmax of a NaN, with the tensor's name."""
+
+    def disagreement(self, other: "Comparison") -> "Comparison":
+        """With a mismatch for each tensor whose unsettled elements are not those of the other run."""
+        cause = Cause("disagrees", "no standard settles this, but the baseline gives that")
+        found = (
+            (key, compare(label, own.value, other.unsettled[key][1]))
+            for key, (label, own) in self.unsettled.items()
+            if key in other.unsettled
+        )
+        return replace(self, mismatches=[replace(each, key=key).because(cause) for key, each in found if each])
 
     @property
     def outputs_are_right(self) -> bool:
@@ -157,6 +169,7 @@ def _judge_tensor(expected: Reference, key: Key, actual: Array | None, compariso
     return _judge_values(expected, key, actual, comparison)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # budgets near the largest float64
 def _judge_values(expected: Reference, key: Key, actual: Array, comparison: Comparison) -> Mismatch | None:
     label, gradient, values = expected.label(key), key.field == "gradients", expected.narrowest(key).comparable(actual)
     for single in expected.widening(key):
@@ -168,8 +181,9 @@ def _judge_values(expected: Reference, key: Key, actual: Array, comparison: Comp
             comparison.void += [label] if single.is_void(ORACLE_NOISE) else []
             if np.any(single.undefined) and (note := left_open(label, values, single.value, single.undefined)):
                 comparison.notes.setdefault("undefined", note)
-            if convention := expected.convention(key, values):
-                comparison.notes.setdefault("kink", convention)
+            comparison.notes = expected.notes(key, values) | comparison.notes
+            if (unsettled := expected.unsettled(key)) is not None:
+                comparison.unsettled[key] = label, replace(Tolerance.exactly(actual), free=~unsettled)
             in_buffer = gradient and expected.call.accumulate
             return None if in_buffer else whole_tensor_fault(expected, key, values, tolerance)
     suspects = _buffer_faults(expected.call, single, expected.precision.relative) if gradient else []

@@ -56,8 +56,8 @@ def worst_element(actual: Array, tolerance: Tolerance, excess: Array) -> Deviati
     at = _index(int(np.argmax(np.where(np.isfinite(actual), np.minimum(excess, 1e308), excess))), actual.shape)
     low, high = (float(end[at]) for end in tolerance.hull or (tolerance.value, tolerance.value))
     budget, wrong = float(tolerance.budget[at]), excess > 1
-    numbers = wrong & np.isfinite(actual)
-    distance = float(np.nan_to_num(np.abs(actual[numbers] - tolerance.value[numbers]), nan=np.inf).max(initial=0.0))
+    numbers = wrong & np.isfinite(actual) & np.isfinite(tolerance.value) & (actual != tolerance.value)
+    distance = float(np.abs(actual[numbers] - tolerance.value[numbers]).max(initial=0.0))
     return Deviation(
         at,
         float(actual[at]),
@@ -116,6 +116,10 @@ def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool
     wrong = excess > 1
     if not np.isfinite(actual[wrong]).all():
         return Mismatch("non-finite")
+    if not np.isfinite(tolerance.value[wrong]).all():
+        return Mismatch("wrong-value", causes=(Cause("made-finite", ""),))
+    if (actual == tolerance.value)[wrong].all():
+        return Mismatch("wrong-value", causes=(Cause("zero-sign", "the zero has the wrong sign"),))
     if gradient and not actual[wrong].any():
         return Mismatch("zero-gradient", causes=() if actual.any() else (WHOLLY_ZERO,))
     judged = np.isfinite(actual) & np.isfinite(tolerance.value) & ~np.asarray(tolerance.free)

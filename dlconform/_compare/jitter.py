@@ -1,5 +1,6 @@
 """Error budgets, derived from the dtype and from the case's own conditioning. docs/method.md has the reasoning."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,10 +10,11 @@ from autograd.extend import defvjp, primitive
 from autograd.tracer import getval, isbox
 from numpy.random import Generator
 
+from dlconform._cases.dimensions import is_elementwise
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import FLOAT8, LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, is_float, widen
-from dlconform._model.graph import Array, Shape
+from dlconform._model.graph import Array, Graph, Shape
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
 from dlconform._oracle.types import coarsest_float
@@ -43,6 +45,8 @@ class Precision:
         floor = max((slack.floor for slack in slacks), default=0.0)
         roundings = 0 if digits in ("float32", "float64") else ROUNDINGS[digits]
         relative = ROUNDINGS[digits] * UNIT_ROUNDOFF[digits] * factor
+        # A sound kernel may add one term after another, and the roundings of the partial sums then add in squares.
+        relative += math.sqrt(_longest_sum(concrete.graph)) * min(UNIT_ROUNDOFF[digits], UNIT_ROUNDOFF["float32"])
         return cls(relative, LARGEST[stored], SMALLEST_NORMAL[stored], floor, roundings)
 
     @classmethod
@@ -62,6 +66,16 @@ class Precision:
     def holds(self, reference: Array) -> Array:
         """Which elements are far from overflow. The others must not widen their neighbours' budgets."""
         return np.asarray(np.abs(reference) < self.largest**0.9)
+
+
+def _longest_sum(graph: Graph) -> int:
+    """The longest axis, if it may be summed over and has more terms than ROUNDINGS allows for. Otherwise 0."""
+    longest = max((size for shape in graph.shapes.values() for size in shape), default=0)
+    # In a network, the jitter between its layers covers the widths that networks have.
+    if longest < (2**16 if graph.nodes[1:] else 2**12):
+        return 0
+    sums_nothing = len({*graph.shapes.values()}) == 1 and all(is_elementwise(SUBJECTS[op]) for op in graph.ops)
+    return 0 if sums_nothing else longest
 
 
 def rms(values: Array) -> float:
@@ -93,10 +107,11 @@ def jittered(concrete: ConcreteCase, size: float, pair: int) -> Iterator[tuple[T
     aligned = pair == 1 and any(slack._aligned for op in concrete.graph.ops if (slack := SUBJECTS[op].slack))
     for sign in (1.0, -1.0):
         shake = _Shaker(np.random.default_rng(pair), sign * size)
-        leaves = {
-            name: value * (1 + sign * size / 2 if aligned else shake.factors(value)) if is_float(value) else value
-            for name, value in concrete.leaves.items()
-        }
+        with np.errstate(over="ignore"):
+            leaves = {
+                name: value * (1 + sign * size / 2 if aligned else shake.factors(value)) if is_float(value) else value
+                for name, value in concrete.leaves.items()
+            }
         # A fresh bias is exactly zero, and can leave a value exactly on a kink, where either slope is right.
         for name in (name for name in concrete.graph.params if not leaves[name].all()):
             leaves[name] = np.where(leaves[name] == 0, shake.noise(leaves[name]) * size, leaves[name])

@@ -25,6 +25,8 @@ ORACLE_NOISE = 1e-11
 _MOST_AMPLIFICATION = 32
 _LUCKY_ROUNDING = 4
 """How much more another sound formula may lose than the oracle's does."""
+_MANY_ELEMENTS = 256
+"""So many are never all saturated."""
 
 
 class OracleReference(Reference):
@@ -34,7 +36,7 @@ class OracleReference(Reference):
         self.concrete, self.call = concrete, concrete.call
         self.arithmetic = arithmetic
         self.precision = Precision.of(concrete, arithmetic)
-        self._references = _keyed(evaluate(concrete))
+        self._references = keyed(evaluate(concrete))
         self._spreads: list[dict[Key, Array]] = []
         self._narrow = {key: self._where_defined(key, self._tolerance(key, x)) for key, x in self._references.items()}
 
@@ -57,7 +59,7 @@ class OracleReference(Reference):
     @functools.cached_property
     def _lost_to_cancellation(self) -> dict[Key, Array]:
         lost: dict[Key, Array] = {}
-        for wide, single in (map(_keyed, pair) for pair in in_both_precisions(self.concrete)):
+        for wide, single in (map(keyed, pair) for pair in in_both_precisions(self.concrete)):
             for key in wide:
                 lost[key] = largest_change(np.asarray(wide[key], np.float64), [single[key]], lost.get(key))
         scale = UNIT_ROUNDOFF[coarsest_float(self.concrete.graph, self.arithmetic)] / UNIT_ROUNDOFF["float32"]
@@ -84,7 +86,7 @@ class OracleReference(Reference):
         while len(self._spreads) < pairs:
             spreads = dict(self._spreads[-1]) if self._spreads else {}
             for evaluation in jittered(self.concrete, self.precision.relative, len(self._spreads)):
-                for each, value in _keyed(evaluation).items():
+                for each, value in keyed(evaluation).items():
                     spreads[each] = largest_change(self._narrow[each].value, [value], spreads.get(each))
             self._spreads.append(spreads)
         return self._spreads[pairs - 1][key]
@@ -155,7 +157,7 @@ class OracleReference(Reference):
             one, other = (side[key.name] for side in self._sides)
             undefined = ~np.isfinite(value) & bool(kinks.jumps(one, other).any())
             value = np.where(np.isfinite(value), value, (one + other) / 2)
-        tolerance = self.precision.around(value, self._seed_scale if key.field == "gradients" else 0.0)
+        tolerance = self.precision.around(value, self._tail_scale if key.field == "gradients" else 0.0)
         return replace(tolerance, may_overflow=undefined | (key.field == "gradients" and self._overflowing(value)))
 
     def _where_defined(self, key: Key, tolerance: Tolerance) -> Tolerance:
@@ -193,6 +195,15 @@ class OracleReference(Reference):
         return max(map(rms, (self.call.cotangents or self.call.tangents).values()), default=0.0)
 
     @functools.cached_property
+    def _tail_scale(self) -> float:
+        """What a saturated slope is accurate relative to. A mean of many terms scales all slopes down, and so this."""
+        gradients = [self._references[key] for key in self.keys("gradients")]
+        if self.concrete.graph.nodes[1:] or max((each.size for each in gradients), default=0) < _MANY_ELEMENTS:
+            return self._seed_scale
+        peak = max(float(np.abs(each).max(initial=0.0)) for each in gradients)
+        return min(self._seed_scale, peak) if peak > ORACLE_NOISE else self._seed_scale
+
+    @functools.cached_property
     def _sides(self) -> tuple[Tensors, Tensors] | None:
         """None where probing is pointless: a network's kinks lie inside it, where jitter finds them."""
         concrete = self.concrete
@@ -217,7 +228,7 @@ class OracleReference(Reference):
         return float(np.clip(max(ratios), 1, _MOST_AMPLIFICATION))
 
 
-def _keyed(evaluation: tuple[Tensors, Tensors]) -> dict[Key, Array]:
+def keyed(evaluation: tuple[Tensors, Tensors]) -> dict[Key, Array]:
     outputs, gradients = evaluation
     keyed = {Key("outputs", name): value for name, value in outputs.items()}
     return keyed | {Key("gradients", name): value for name, value in gradients.items()}

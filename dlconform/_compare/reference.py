@@ -63,6 +63,14 @@ class Reference(ABC):
         """The subgradient that `actual` holds, in words. Empty if there is no kink."""
         return ""
 
+    def notes(self, key: Key, actual: Array) -> dict[str, str]:
+        """What there is to say of a right tensor, by topic."""
+        return {"kink": convention} if (convention := self.convention(key, actual)) else {}
+
+    def unsettled(self, key: Key) -> Array | None:
+        """The elements that have no one right value, but must be the same on all of a framework's targets."""
+        return None
+
     def _widened(self, key: Key, narrow: Tolerance, spread: Array) -> Tolerance:
         return narrow.widened(self._floored(key, spread))
 

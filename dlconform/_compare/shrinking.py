@@ -13,10 +13,12 @@ from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import is_float, round_to
 from dlconform._model.graph import Array, Node
 from dlconform._model.inputs import Domain
+from dlconform._model.mismatch import Deviation
 from dlconform._model.patterns import LONGEST_LIST, wave
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import REQUIRED, SUBJECTS
 
+_WINDOW = 64
 Domains = Mapping[str, Domain]
 """Where the leaves' values may lie. A leaf that is not named may hold any number."""
 Candidates = Iterator[Callable[[], ConcreteCase]]
@@ -164,6 +166,26 @@ def shorter_axes(case: ConcreteCase, domains: Domains) -> Candidates:
         if not any(_is_structured(leaves[name], domains.get(name)) for name, _ in group):
             parts = [slice(kept) for kept in sorted({1, 2, (size + 1) // 2}) if kept < size] + [slice(size // 2, size)]
             yield from (functools.partial(_cropped, case, group, part) for part in parts)
+
+
+def near_the_fault(deviation: Deviation | None) -> Pass:
+    """Crops each long axis to the worst element, or else to a few vectors around it. Halving would take many steps."""
+    places = (
+        list(zip(deviation.mask.shape, deviation.index, strict=False))
+        if deviation and deviation.mask is not None
+        else []
+    )
+
+    def cropped(case: ConcreteCase, domains: Domains) -> Candidates:
+        leaves = _leaves(case)
+        for size, at in places:
+            axes = [(name, axis) for name, x in leaves.items() for axis in range(x.ndim) if x.shape[axis] == size]
+            if axes and size > 4 * _WINDOW and not any(_is_structured(leaves[n], domains.get(n)) for n, _ in axes):
+                start = min(at, size - _WINDOW)
+                for part in (slice(at, at + 1), slice(start, start + _WINDOW)):
+                    yield functools.partial(_cropped, case, axes, part)
+
+    return cropped
 
 
 def unit_seeds(case: ConcreteCase, domains: Domains) -> Candidates:

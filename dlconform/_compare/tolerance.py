@@ -25,6 +25,10 @@ class Tolerance:
     """The format's largest number. An element whose budget reaches past it may be infinite, with its own sign."""
     undefined: Array | bool = False
     """Those of the free elements that the frameworks' documentation leaves open."""
+    may_be_nan: Array | bool = False
+    """Elements that may be NaN, but are judged if they are not."""
+    signed: Array | bool = False
+    """Zeros that must have the right sign."""
 
     @classmethod
     def exactly(cls, value: Array) -> "Tolerance":
@@ -42,14 +46,18 @@ class Tolerance:
             error = np.maximum(np.maximum(low - actual, actual - high), 0.0)
             excess = np.where(error == 0, 0.0, np.where(np.isnan(error), np.inf, error / self.budget))
             rounds_up = np.where(actual > 0, high + self.budget, self.budget - low) > self.largest
-        overflowed = self.may_overflow | (np.isinf(actual) & rounds_up)
-        excess = np.where(np.isfinite(actual), excess, np.where(overflowed, 0.0, np.inf))
-        same = (actual == self.value) | (np.isnan(actual) & np.isnan(self.value))
+        overflowed = self.may_overflow | (np.isinf(actual) & rounds_up & np.isfinite(self.value))
+        excess = np.where(np.isfinite(actual), np.nan_to_num(excess, nan=np.inf, posinf=np.inf), np.inf)
+        excess = np.where(overflowed & ~np.isfinite(actual), 0.0, excess)
+        same = (actual == self.value) | (np.isnan(actual) & (np.isnan(self.value) | self.may_be_nan))
+        if np.any(self.signed):
+            excess = np.where(self.signed & same, np.inf, excess)
+            same &= ~(self.signed & (np.signbit(actual) != np.signbit(self.value)))
         return np.where(self.free | same, 0.0, excess)
 
     def worst(self, actual: Array) -> float:
         """The largest excess. Most tensors are plainly within their budgets, which takes less work to see."""
-        if self.hull is None:
+        if self.hull is None and not np.any(self.signed):
             with np.errstate(all="ignore"):
                 error = np.abs(actual - self.value)
                 largest = float((error / self.budget).max(initial=0.0)) if error.any() else 0.0

@@ -56,6 +56,8 @@ def told_apart(one: float, other: float) -> tuple[str, str]:
     """Both numbers, with enough digits to differ."""
     if isinstance(one, int) and isinstance(other, int):
         return str(one), str(other)
+    if one == other == 0:
+        return f"{one:g}", f"{other:g}"
     digits = max((n + 2 for n in range(2, 16) if f"{one:.{n}g}" == f"{other:.{n}g}"), default=4)
     return f"{one + 0.0:.{digits}g}", f"{other + 0.0:.{digits}g}"
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from dlconform._cases.cases import Case, cases_of
 from dlconform._cases.sharding import sharded_cases
-from dlconform._cases.variants import MODE_VARIANTS, VALUE_VARIANTS
+from dlconform._cases.variants import MODE_VARIANTS, NON_FINITE_VARIANTS, VALUE_VARIANTS
 from dlconform._model.errors import unknown_name
 from dlconform._oracle.registry import SUBJECTS, Subject
 from dlconform._programs.program import TRAITS
@@ -28,7 +28,8 @@ def require_variant(pattern: str, ops: Collection[str], suites: SuiteNames) -> N
     # Deriving cases takes time, so those of the entry's own operators come first.
     subjects = sorted(SUBJECTS.values(), key=lambda subject: subject.name.casefold() not in ops)
     derived = (name for subject in subjects if subject.kind != "model" for name in _variants_of(subject))
-    fixed = ["plain", *suites.variants, *(variant.name for variant in (*VALUE_VARIANTS, *MODE_VARIANTS))]
+    general = (*VALUE_VARIANTS, *NON_FINITE_VARIANTS, *MODE_VARIANTS)
+    fixed = ["plain", "sweep", "nan:x", *suites.variants, *(variant.name for variant in general)]
     _require("variant", pattern, itertools.chain(fixed, derived))
 
 
@@ -78,7 +79,7 @@ def _require(kind: str, pattern: str, names: Iterable[str], glob: bool = True) -
 
 @functools.cache
 def _variants_of(subject: Subject) -> set[str]:
-    return {case.variant.name for case in (*cases_of(subject), *sharded_cases(subject))} - {""}
+    return {case.variant.name for case in (*cases_of(subject, other_sizes=False), *sharded_cases(subject))} - {""}
 
 
 @functools.cache

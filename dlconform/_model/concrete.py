@@ -1,5 +1,6 @@
 """A case with its values drawn."""
 
+import enum
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +9,15 @@ from dlconform._model.dtypes import round_to, widen
 from dlconform._model.graph import Array, Graph
 
 Tensors = dict[str, Array]
+OUTLIER = 4096.0
+"""The least size of the values in a batch's other rows."""
+
+
+class Extreme(enum.Enum):
+    """Values that no ordinary tolerance suits."""
+
+    VALUES = "NaN, infinities, or the whole range of a format"
+    ROWS = "NaN or outliers in all but one row of a batch"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +35,7 @@ class ConcreteCase:
     """Node outputs that replace the oracle's own in its forward pass, so that it takes the same side of each kink."""
     is_generated: bool = False
     """Whether it is a program, whose terms may cancel where no sample's do, and whose outputs may share nothing."""
+    extreme: Extreme | None = None
 
     @property
     def leaves(self) -> Tensors:

@@ -25,6 +25,8 @@ class Domain:
     """Turns any direction into one that stays in the domain, as a symmetric matrix's must."""
     confine: Callable[[Array], Array] | None = None
     """Turns any integers into legal ones of their dtype, where `allows` cannot say how: by sorting them, for one."""
+    span: range | None = None
+    """The values of indices."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def indices(high: int, *shape: int, low: int = 0) -> Input:
         values.flat[-1:] = values.flat[:1]
         return values
 
-    return pattern(f"int{low}..{high - 1}", draw, *shape)
+    domain = Domain(f"int{low}..{high - 1}", draw, seeded=False, span=range(low, high))
+    return Input(shape, domain, differentiable=False)
 
 
 def mask(*shape: int) -> Input:

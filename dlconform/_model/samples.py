@@ -17,6 +17,7 @@ class Sample:
     traits: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     """The only ones that it is checked in. Empty for those of its operator."""
+    fixed_size: bool = False
 
 
 def sample(*inputs: Input | Shape | None, **attrs: Any) -> Sample:
@@ -28,6 +29,11 @@ def sample(*inputs: Input | Shape | None, **attrs: Any) -> Sample:
 def varied(base: Sample) -> Sample:
     """A sample that reaches a kernel of its own, and so gets every variant, as an operator's first sample does."""
     return replace(base, varied=True)
+
+
+def fixed_size(base: Sample) -> Sample:
+    """A sample from which no other sizes are derived, since its reference takes some that are not legal."""
+    return replace(base, fixed_size=True)
 
 
 def in_inference(base: Sample) -> Sample:

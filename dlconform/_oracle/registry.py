@@ -51,6 +51,7 @@ class Subject:
     """What a user's own model calls each identifier of its graph."""
     dtypes: tuple[str, ...] = DTYPES
     any_width: bool = False
+    ieee: bool = False
     undefined: Callable[..., Array] | None = None
     shadows: str = ""
     """The shipped subject whose name a user's operator has. That one's own cases then give way to these."""
@@ -131,6 +132,7 @@ def operator(
     dtypes: Sequence[str] = DTYPES,
     any_width: bool = False,
     undefined: Callable[..., Array] | None = None,
+    ieee: bool = False,
 ) -> Callable[[Function], Function]:
     """Add an operator, given its float64 reference in `autograd.numpy`.
 
@@ -142,6 +144,8 @@ def operator(
     In those of its `dtypes` that are no floats, the reference gets arrays of that dtype, and must compute in integers.
     `any_width` lets frameworks choose the width of integer results, such as indices. `undefined` takes the reference's
     arguments, and gives a mask of the results that the frameworks leave open.
+
+    An `ieee` operator is one of IEEE 754 or the C library, which rule on its every input, signed zeros included.
     """
     if not (isinstance(name, str) and name.isascii() and name.isidentifier() and name[0] != "_"):
         raise UsageError(f"an operator's name is one word of letters and digits, not {name!r}")
@@ -150,7 +154,7 @@ def operator(
     if not (isinstance(dtypes, tuple | list) and dtypes and all(each in ALL_DTYPES for each in dtypes)):
         raise UsageError(f"the dtypes of {name} must be a tuple out of {', '.join(ALL_DTYPES)}, not {dtypes!r}")
     options: dict[str, Any] = {"outputs": outputs, "exact": exact, "slack": slack, "updates": updates}
-    options |= {"differentiable": differentiable}
+    options |= {"differentiable": differentiable, "ieee": ieee}
     options |= {"dtypes": tuple(dtypes), "any_width": any_width, "undefined": undefined}
     return _register(name, "operator", samples, implementations=_implementations(implementations or {}), **options)
 

@@ -51,11 +51,13 @@ def _on_value(label: str, deviation: Deviation) -> list[str]:
         tied = [tuple(each) for each in np.argwhere(deviation.mask).tolist()]
         value, label = f"sum(float(actual[index]) for index in {tied})", f"the sum of {label} and its ties"
     budget = (high - low) / 2
-    if deviation.subgradients:
+    if deviation.actual == deviation.expected == 0:
+        right, condition = repr(deviation.expected), f'repr(value) == "{deviation.expected}"'
+    elif deviation.subgradients:
         right = "between {:.4g} and {:.4g}".format(*deviation.subgradients)
         condition = f"{low!r} <= value <= {high!r}"
     else:
-        sized = 0 < budget < math.inf
+        sized = 0 < budget < math.inf and math.isfinite(deviation.expected)
         expected = round(deviation.expected, 2 - math.floor(math.log10(budget))) if sized else deviation.expected
         right, source = repr(expected + 0), number_source(abs(expected))
         condition = "value != value" if math.isnan(expected) else f"value == {number_source(expected)}"

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
 from dlconform._compare.comparison import judge_repeated
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.masks import masks_show, with_masks
-from dlconform._compare.oracle import OracleReference
-from dlconform._compare.shrinking import Domains, Pass, shrink
+from dlconform._compare.shrinking import Domains, Pass, near_the_fault, shrink
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.interface import Unsupported
 from dlconform._model.mismatch import Mismatch, mismatch_of
@@ -47,12 +47,14 @@ def shrunk(
             if not isinstance(kept[1].error, Died):
                 raise
             mismatches = [mismatch_of(error)]
-        if found := next((each for each in mismatches if _is_alike(kept[1], each, same_graph)), None):
+        # A fault's size is relative to its tensor's largest element, which in a sweep is of any size.
+        alike = (each for each in mismatches if _is_alike(kept[1], each, same_graph, any_size=bool(candidate.extreme)))
+        if found := next(alike, None):
             kept = candidate, found
         return found is not None
 
     with contextlib.suppress(Died):  # each further death would cost a process, or a time-out
-        shrink(start[0], fails, domains, probes, passes)
+        shrink(start[0], fails, domains, probes, [near_the_fault(start[1].deviation), *passes])
     return kept
 
 
@@ -64,7 +66,7 @@ def mismatches_of(runner: CaseRunner, target: BackendTarget, concrete: ConcreteC
     except FRAMEWORK_ERRORS as error:
         return [] if isinstance(error, Unsupported) else [mismatch_of(error)]
     concrete = with_masks(concrete, runs[0])
-    reference = OracleReference(concrete, target.spec.arithmetic)
+    reference = oracle_for(concrete, target.spec.arithmetic)
     return runner.judge_network(
         target, concrete, lambda followed: judge_repeated(followed or reference, runs)
     ).mismatches
@@ -79,7 +81,7 @@ def gist(mismatch: Mismatch) -> str:
     return mismatch.diagnosis if mismatch.error else ""
 
 
-def _is_alike(old: Mismatch, new: Mismatch, same_graph: bool) -> bool:
+def _is_alike(old: Mismatch, new: Mismatch, same_graph: bool, any_size: bool) -> bool:
     """Whether `new` is the fault `old`, and not another that shrinking ran into. Fewer layers change its looks."""
     if old.error or new.error or not (old.key and new.key):
         return gist(old) == gist(new) != ""
@@ -89,4 +91,4 @@ def _is_alike(old: Mismatch, new: Mismatch, same_graph: bool) -> bool:
         return old.key.field == new.key.field and same_kind and not shrank_to_noise
     (error, relative), (new_error, new_relative) = old.size, new.size
     as_large = relative / _SIZE_DRIFT <= new_relative <= relative * _SIZE_DRIFT and new_error >= min(error, 4) * 0.9
-    return (old.key, old.diagnosis) == (new.key, new.diagnosis) and as_large
+    return (old.key, old.diagnosis) == (new.key, new.diagnosis) and (as_large or any_size)
