@@ -37,7 +37,8 @@ def main(folder: str, *names: str) -> None:
     for backend in discover(names or sorted({result.backend for result in report.results}), {}):
         reasons = {refusal.reason for refusal in backend.refusals}
         lines = [HEADER, f'version = "{report.environment["backends"][backend.name]["version"].partition("+")[0]}"']
-        for target in (each for each in targets_of(backend) if not each.spec.hardware):
+        ran = {result.target for result in report.results}
+        for target in (each for each in targets_of(backend) if each.name in ran and not each.spec.hardware):
             refused, declined = defaultdict(set), set()
             for result in report.results:
                 case = cases.get(result.case)
