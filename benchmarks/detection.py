@@ -23,7 +23,8 @@ from kernel_faults import ADAPTER, TARGET
 
 from dlconform import fixtures
 from dlconform._backends.table import Table, bind
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference

@@ -15,7 +15,8 @@ from dlconform import fixtures
 from dlconform._backends.discovery import discover
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget, targets_of
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.diagnosis import worst_element
 from dlconform._compare.parts import without_weights
 from dlconform._model.mismatch import Mismatch

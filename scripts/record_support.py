@@ -14,7 +14,7 @@ from pathlib import Path
 from dlconform import fixtures, reports
 from dlconform._backends.discovery import discover, load_backend
 from dlconform._backends.target import targets_of
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.sharding import sharded_cases
 from dlconform._known.support import FILE_NAME, group_of
 from dlconform._oracle.registry import SUBJECTS

@@ -12,7 +12,7 @@ from dlconform._backends.discovery import Discovery
 from dlconform._backends.heap import nan_in_new_memory
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget, targets_of
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._compare.shrinking import shrink

@@ -5,7 +5,7 @@ import pytest
 from planting import run_planted
 
 from dlconform import fixtures
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.extremes import oracle_for
 from dlconform._compare.wording import sentence

@@ -15,7 +15,7 @@ from dlconform import fixtures
 from dlconform._backends import machine
 from dlconform._backends.discovery import Discovery
 from dlconform._backends.target import targets_of
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._known.support import is_expected, supported_since

@@ -12,7 +12,8 @@ from dlconform._backends.batching import batches, programs_of
 from dlconform._backends.discovery import Discovery
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.builder import Builder
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._compare.shrinking import shrink

@@ -9,7 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from dlconform import fixtures
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.oracle import OracleReference

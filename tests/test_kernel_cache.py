@@ -16,7 +16,7 @@ from dlconform._backends.discovery import discover, registered
 from dlconform._backends.kernels import KernelCache
 from dlconform._backends.pool import BackendPool
 from dlconform._backends.target import targets_of
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._model.remote import Died
 from dlconform._oracle.registry import SUBJECTS
 

@@ -7,7 +7,7 @@ import pytest
 from planting import run_planted
 
 from dlconform import fixtures
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._known.entry import Situation
 from dlconform._known.reading import read_defects
 from dlconform._model.errors import UsageError

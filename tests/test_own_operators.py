@@ -12,7 +12,7 @@ from support import DLCONFORM, backend, run
 
 from dlconform import fixtures
 from dlconform._backends.target import targets_of
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._known.entry import Condition, KnownDefect, Situation
 from dlconform._model.errors import UsageError
 from dlconform._oracle.registry import SUBJECTS, by_name

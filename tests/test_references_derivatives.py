@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from dlconform import fixtures
-from dlconform._cases.cases import Case, cases_of, direction, generator
+from dlconform._cases.cases import Case, direction, generator
+from dlconform._cases.derivation import cases_of
 from dlconform._model.inputs import real
 from dlconform._model.samples import sample
 from dlconform._oracle.evaluation import evaluate

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dlconform import fixtures
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.dtypes import ALL_DTYPES, DTYPE_TABLE, FLOATS, INTEGERS, INTEGRAL
 from dlconform._oracle.evaluation import forward

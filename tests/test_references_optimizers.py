@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dlconform import fixtures
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._oracle.registry import SUBJECTS
 
 fixtures.load()

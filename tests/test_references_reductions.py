@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.oracle import OracleReference
 from dlconform._model.call import Run

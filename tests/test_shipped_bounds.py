@@ -8,7 +8,7 @@ import pytest
 
 from dlconform import fixtures
 from dlconform._backends.discovery import load_backend
-from dlconform._cases.cases import cases_of
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.sharding import sharded_cases
 from dlconform._compare.comparison import judge
 from dlconform._compare.extremes import oracle_for

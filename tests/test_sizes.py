@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from dlconform import fixtures
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.dimensions import dimensions_of, is_elementwise
 from dlconform._cases.sizes import LONG, LONGER, sized_samples
 from dlconform._compare.comparison import judge

@@ -15,7 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from dlconform._backends.discovery import Discovery
 from dlconform._backends.table import signature_of
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.spellings import spelled_cases
 from dlconform._compare.comparison import judge
 from dlconform._compare.extremes import oracle_for

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.sharding import sharded_cases
 from dlconform._cases.variants import MODE_VARIANTS, NON_FINITE_VARIANTS, VALUE_VARIANTS
 from dlconform._model.errors import unknown_name

@@ -14,7 +14,8 @@ import numpy as np
 
 from dlconform._backends.discovery import registered
 from dlconform._cases.builder import blueprint
-from dlconform._cases.cases import Case, cases_of, generator
+from dlconform._cases.cases import Case, generator
+from dlconform._cases.derivation import cases_of
 from dlconform._model.backend import Implementation
 from dlconform._model.dtypes import INTEGRAL, is_float
 from dlconform._model.errors import UsageError, match_name

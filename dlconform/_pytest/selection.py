@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from dlconform._backends.discovery import Discovery, registered
 from dlconform._backends.target import BackendTarget, targets_of
-from dlconform._cases.cases import Case, cases_of
+from dlconform._cases.cases import Case
+from dlconform._cases.derivation import cases_of
 from dlconform._cases.sharding import sharded_cases
 from dlconform._cases.spellings import spelled_cases
 from dlconform._cases.variants import PLAIN, Variant
