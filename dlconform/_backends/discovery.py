@@ -14,7 +14,7 @@ from dlconform._backends import preload
 from dlconform._backends.environments import interpreter_for
 from dlconform._backends.implementations import VARIABLE, BrokenImplementation
 from dlconform._backends.loading import MalformedAdapter
-from dlconform._backends.process import BackendProcess
+from dlconform._backends.process import StartedProcess
 from dlconform._model.backend import Backend, Implementation
 from dlconform._model.errors import UsageError, unknown_name
 from dlconform._model.interface import Refusal, Unsupported
@@ -89,8 +89,8 @@ def implementations_for(name: str) -> dict[str, Implementation]:
     return {op: subject.implementations[name] for op, subject in SUBJECTS.items() if name in subject.implementations}
 
 
-def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: str) -> BackendProcess:
-    """A process with the adapter loaded. `overrides` are a target's variables, which win over the user's."""
+def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: str) -> StartedProcess:
+    """A process with nothing loaded yet. `overrides` are a target's variables, which win over the user's."""
     # Nothing vouches for the kernels in a cache of the user's own, so it is never used.
     defaults = {
         name: value
@@ -100,13 +100,7 @@ def start(backend: Backend, python: str, overrides: Mapping[str, str], cache: st
     filled = {
         name: value.replace("{threads}", str(_THREADS)).replace("{cache}", cache) for name, value in defaults.items()
     }
-    process = BackendProcess(python, backend.adapter, {**filled, **overrides})
-    try:
-        process.request("load", backend.adapter, timeout=START_TIMEOUT)
-    except BaseException:
-        process.stop()
-        raise
-    return process
+    return StartedProcess(python, backend.adapter, {**filled, **overrides})
 
 
 def discover(
@@ -154,6 +148,7 @@ def discover_one(
     try:
         process = start(backend, python, variables, "{scratch}")
         try:
+            process.request("load", backend.adapter, timeout=START_TIMEOUT)
             facts: dict[str, Any] = process.request("describe", compilers, timeout=START_TIMEOUT)
             if any("{cache}" in value for value in backend.environment.values()):
                 # check_op imports this module too, and has no use for NVIDIA's library.

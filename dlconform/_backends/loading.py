@@ -6,6 +6,7 @@ import importlib
 import inspect
 import platform
 import re
+from types import ModuleType
 from typing import Any, Mapping
 
 import numpy as np
@@ -43,10 +44,14 @@ def _demand(condition: object, complaint: str) -> None:
         raise MalformedAdapter(complaint)
 
 
-def load_adapter(path: str) -> Adapter:
+def import_adapter(path: str) -> ModuleType:
     preload()  # first, so that the table holds any function that a module replaces
+    return importlib.import_module(path.partition(":")[0])
+
+
+def load_adapter(path: str) -> Adapter:
     module, _, name = path.partition(":")
-    kind: Any = getattr(importlib.import_module(module), name, None)
+    kind: Any = getattr(import_adapter(path), name, None)
     _demand(kind is not None, f"{module} has no class {name!r}; Backend.adapter must read 'package.module:Class'")
     _demand(
         inspect.isclass(kind) and issubclass(kind, Adapter), f"{path} is not a subclass of dlconform.adapter.Adapter"

@@ -7,7 +7,7 @@ from dlconform._backends import fingerprint
 from dlconform._backends.discovery import START_TIMEOUT, Discovery, load_backend, start
 from dlconform._backends.environments import home
 from dlconform._backends.kernels import KernelCache
-from dlconform._backends.process import BackendProcess
+from dlconform._backends.process import BackendProcess, StartedProcess
 from dlconform._backends.target import BackendTarget
 from dlconform._model.call import Run
 from dlconform._model.concrete import ConcreteCase
@@ -28,6 +28,8 @@ class BackendPool:
         self.timeout = timeout
         """The limit on one call into a framework, in seconds."""
         self._live: dict[_Key, BackendProcess] = {}
+        self._templates: dict[_Key, StartedProcess] = {}
+        """Each has imported its framework and run nothing, so that a fork of it is a fresh process."""
         self._most_bytes: dict[_Key, int] = {}
         self._given_up: dict[_Key, str] = {}
         self._caches: dict[str, KernelCache | None] = {}
@@ -41,9 +43,9 @@ class BackendPool:
             if process is not None:
                 process.stop()
             # Checks come backend by backend, so another backend's processes are done with.
-            for other in list(self._live):
-                if other[0] != target.backend.name or len(self._live) >= _MOST_LIVE:
-                    self._live.pop(other).stop()
+            for other in self._live | self._templates:
+                if other[0] != target.backend.name or (other != key and len(self._live) >= _MOST_LIVE):
+                    self._drop(other)
             process = self._start(key, target.backend, target.spec)
             # An accelerator's libraries alone take gigabytes, and are loaded at first use.
             growth = _MOST_GROWTH * (8 if any(each.hardware for each in target.backend.targets) else 1)
@@ -76,17 +78,22 @@ class BackendPool:
                 self._live.pop(key).stop()
 
     def close(self) -> None:
-        while self._live:
-            self._live.popitem()[1].stop()
+        for key in self._live | self._templates:
+            self._drop(key)
         while self._caches:
             if cache := self._caches.popitem()[1]:
                 cache.close()
 
+    def _drop(self, key: _Key) -> None:
+        for process in filter(None, (self._live.pop(key, None), self._templates.pop(key, None))):
+            process.stop()
+
     def _start(self, key: _Key, backend: Discovery, target: Target) -> BackendProcess:
         for attempt in range(0 if key in self._given_up else _MOST_FAILED_STARTS):
             try:
-                return self._launch(backend, {**target.environment, **backend.variables})
+                return self._launch(key, backend, {**target.environment, **backend.variables})
             except (Raised, Died) as error:
+                self._drop(key)
                 times = f"{attempt + 1} times" if attempt else "once"
                 failure = f"{backend.name} failed to start {times}, and was given up on: {error}"
                 if isinstance(error, Died) and error.outcome == "timeout":
@@ -95,18 +102,32 @@ class BackendPool:
             "crash", self._given_up[key] if key in self._given_up else self._given_up.setdefault(key, failure)
         )
 
-    def _launch(self, backend: Discovery, variables: dict[str, str]) -> BackendProcess:
-        cache, folder = self._cache(backend), "{scratch}"
-        if cache:
-            with contextlib.suppress(OSError):
-                own = cache.files / fingerprint.digest(sorted(variables.items()))
-                own.mkdir(parents=True, exist_ok=True)
-                folder = str(own)
-        process = start(load_backend(backend.name), backend.interpreter, variables, folder)
+    def _launch(self, key: _Key, backend: Discovery, variables: dict[str, str]) -> BackendProcess:
+        adapter, cache = load_backend(backend.name).adapter, self._cache(backend)
+        if key not in self._templates or not self._templates[key].alive:
+            self._drop(key)
+            folder = self._folder(cache, variables)
+            self._templates[key] = started = start(load_backend(backend.name), backend.interpreter, variables, folder)
+            if not started.request("prepare", adapter, timeout=START_TIMEOUT):
+                self._live[key] = self._templates.pop(key)
+        if key in self._templates:
+            self._live[key] = self._templates[key].fork()
+        process = self._live[key]
+        process.request("load", adapter, timeout=START_TIMEOUT)
         if cache:
             process.failed_calls = cache.failed_calls
             process.request("log_loads", str(cache.load_log), timeout=START_TIMEOUT)
         return process
+
+    @staticmethod
+    def _folder(cache: KernelCache | None, variables: dict[str, str]) -> str:
+        """Where processes with these variables keep their kernels."""
+        if cache:
+            with contextlib.suppress(OSError):
+                own = cache.files / fingerprint.digest(sorted(variables.items()))
+                own.mkdir(parents=True, exist_ok=True)
+                return str(own)
+        return "{scratch}"
 
     def _cache(self, backend: Discovery) -> KernelCache | None:
         """None if the backend keeps no kernels, or if they must go when its process does."""

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
+from multiprocessing.reduction import sendfds
 from pathlib import Path
 from typing import Any
 
@@ -21,41 +22,22 @@ from dlconform._model.interface import FellBack, Unsupported
 from dlconform._model.remote import Died, Raised
 
 _TAIL_BYTES, _TAIL_LINES = 4000, 25
+_FORK_TIMEOUT = 300.0
 
 
 class BackendProcess:
-    def __init__(self, python: str, adapter: str, environment: Mapping[str, str]) -> None:
-        """`{scratch}` in a variable's value is a folder that goes when the process does."""
+    """The talk with one worker, whether it was started or forked."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.scratch = scratch
         self.served = 0
         self.failed_calls: list[tuple[float, float]] = []
         """When each request began and ended that raised, crashed, hung or was interrupted."""
-        self.scratch = Path(tempfile.mkdtemp(prefix="dlconform-"))
-        self._channel, their_channel = socket.socketpair()
-        their_lifeline, self._lifeline = os.pipe()
-        self._log = (self.scratch / "stderr").open("ab+")
-        self._log_start = 0
-        self._process: subprocess.Popen[bytes] | None = None
-        variables = {name: value.replace("{scratch}", str(self.scratch)) for name, value in environment.items()}
-        inherited = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        try:
-            _link_packages(self.scratch, adapter)
-            self._process = subprocess.Popen(
-                [python, "-m", "dlconform._backends.worker", str(their_channel.fileno()), str(their_lifeline)],
-                cwd=self.scratch,
-                env={**os.environ, **variables, "PYTHONPATH": os.pathsep.join([str(self.scratch), *inherited])},
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=(their_channel.fileno(), their_lifeline),
-                start_new_session=True,
-            )
-        except OSError as error:
-            self.stop()
-            raise Died("crash", f"{python} cannot be started: {error.strerror}") from None
-        finally:
-            their_channel.close()
-            os.close(their_lifeline)
-        self.pid = self._process.pid
+        self._channel, self._their_channel = socket.socketpair()
+        self._log = (scratch / "stderr").open("ab+")
+        self._log_start = os.fstat(self._log.fileno()).st_size
+        self._process: subprocess.Popen[bytes] | _Fork | None = None
+        self.pid = 0
 
     @property
     def alive(self) -> bool:
@@ -80,7 +62,8 @@ class BackendProcess:
         if self._process is None:
             raise Died("crash", "the backend's process has already ended")
         message = wire.encode((name, arguments))
-        self._log_start = os.fstat(self._log.fileno()).st_size if self.served else 0
+        if self.served:
+            self._log_start = os.fstat(self._log.fileno()).st_size
         deadline = time.monotonic() + timeout
         try:
             self._channel.settimeout(timeout)
@@ -101,17 +84,14 @@ class BackendProcess:
         raise {"raised": Raised, "unsupported": Unsupported, "fell-back": FellBack}[status](*content)
 
     def stop(self) -> None:
-        if self._log.closed:
-            return
         if self._process is not None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
             self._process.wait()
             self._process = None
-        os.close(self._lifeline)
-        self._channel.close()
-        self._log.close()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        for each in (self._channel, self._their_channel, self._log):
+            each.close()
 
     def _read(self, size: int, deadline: float) -> bytearray:
         data = bytearray(size)
@@ -145,6 +125,81 @@ class BackendProcess:
         lines = self._log.read().decode(errors="replace").strip().splitlines()[-_TAIL_LINES:]
         self.stop()
         return Died(outcome, cause, signal_name, "\n".join(lines), not self.served)
+
+
+class StartedProcess(BackendProcess):
+    def __init__(self, python: str, adapter: str, environment: Mapping[str, str]) -> None:
+        """`{scratch}` in a variable's value is a folder that goes when the process does."""
+        super().__init__(Path(tempfile.mkdtemp(prefix="dlconform-")))
+        (self._lifeline, lifeline), (self._handover, handover) = socket.socketpair(), socket.socketpair()
+        variables = {name: value.replace("{scratch}", str(self.scratch)) for name, value in environment.items()}
+        inherited = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        with self._their_channel, lifeline, handover:
+            descriptors = [each.fileno() for each in (self._their_channel, lifeline, handover)]
+            try:
+                _link_packages(self.scratch, adapter)
+                self._process = subprocess.Popen(
+                    [python, "-m", "dlconform._backends.worker", *map(str, descriptors)],
+                    cwd=self.scratch,
+                    env={**os.environ, **variables, "PYTHONPATH": os.pathsep.join([str(self.scratch), *inherited])},
+                    stdin=subprocess.DEVNULL,
+                    stdout=self._log,
+                    stderr=self._log,
+                    pass_fds=descriptors,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                self.stop()
+                raise Died("crash", f"{python} cannot be started: {error.strerror}") from None
+        self.pid = self._process.pid
+
+    def fork(self) -> BackendProcess:
+        """A copy of this process, in its folder, which ends when it does."""
+        child = BackendProcess(self.scratch)
+        try:
+            with child._their_channel, contextlib.suppress(ConnectionError):  # the request tells why it has ended
+                sendfds(self._handover, [child._their_channel.fileno()])
+            child.pid = self.request("fork", timeout=_FORK_TIMEOUT)
+        except BaseException:
+            child.stop()
+            raise
+        child._process = _Fork(self, child.pid)
+        return child
+
+    def stop(self) -> None:
+        super().stop()
+        self._lifeline.close()
+        self._handover.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class _Fork:
+    """As much of Popen as is needed, for a process whose status only its own parent can get."""
+
+    def __init__(self, parent: BackendProcess, pid: int) -> None:
+        self.pid, self._parent = pid, parent
+        self._status: int | None = None
+        self._process = psutil.Process(pid)
+
+    def poll(self) -> int | None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if self._status is None and self._process.status() != psutil.STATUS_ZOMBIE:
+                return None
+        return self.wait()
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._process.kill()
+
+    def wait(self, timeout: float = _FORK_TIMEOUT) -> int:
+        if self._status is None:
+            try:
+                self._status = int(self._parent.request("reap", self.pid, timeout=timeout))
+            except Died as error:  # a fork is killed when its parent ends
+                self._status = -signal.SIGKILL
+                if error.outcome == "timeout" and timeout < _FORK_TIMEOUT:
+                    raise subprocess.TimeoutExpired("fork", timeout) from None
+        return self._status
 
 
 def _link_packages(folder: Path, adapter: str) -> None:

@@ -6,16 +6,16 @@ import contextlib
 import gc
 import os
 import resource
-import shutil
-import signal
 import socket
 import sys
-from typing import Any
+from multiprocessing.reduction import recvfds
+from typing import Any, NamedTuple
 
 from dlconform._backends import printing, wire
+from dlconform._backends.forking import can_fork, die_with_parent
 from dlconform._backends.heap import building_to_last, trim_and_count
 from dlconform._backends.loaded import LoadLog, lasting, loaded_files, loaded_packages
-from dlconform._backends.loading import describe, load_adapter, method_of, well_formed
+from dlconform._backends.loading import describe, import_adapter, load_adapter, method_of, well_formed
 from dlconform._model.call import Call, Memory, Run
 from dlconform._model.graph import Array, Graph
 from dlconform._model.interface import Executor, FellBack, Unsupported
@@ -24,16 +24,51 @@ from dlconform._model.target import Target
 _LARGE_WEIGHTS = 20 * 2**20
 
 
+class Descriptors(NamedTuple):
+    channel: int
+    lifeline: int
+    """Ends when the parent does."""
+    handover: int
+    """Brings the channel of each fork."""
+
+
 class Server:
     """Each public method is a request."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptors: Descriptors) -> None:
+        self._descriptors = descriptors
         self.stage = ""
         self.load_log: LoadLog | None = None
         self._scratch = os.getcwd()
         self._executors: dict[int, Executor] = {}
         self._kept: list[Array] = []
         self._accelerators: dict[str, Target] = {}
+
+    def prepare(self, path: str) -> bool:
+        """Do the slow imports, and tell whether forks of this process would be sound."""
+        with building_to_last():
+            import_adapter(path)
+        return can_fork(self._descriptors)
+
+    def fork(self) -> int:
+        with socket.socket(fileno=os.dup(self._descriptors.handover)) as handover:
+            (channel,) = recvfds(handover, 1)
+        if pid := os.fork():
+            os.close(channel)
+            return pid
+        try:
+            os.setsid()
+            os.close(self._descriptors.channel)
+            serve(self._descriptors._replace(channel=channel))
+        except SystemExit as error:  # it must not unwind into the loop of the process that it was forked from
+            os._exit(error.code if isinstance(error.code, int) else 1)
+        finally:
+            os._exit(1)
+
+    def reap(self, pid: int) -> int:
+        """How a fork ended, as `subprocess` gives it."""
+        status = os.waitpid(pid, 0)[1]
+        return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
     def load(self, path: str) -> None:
         with building_to_last():
@@ -121,8 +156,12 @@ class Server:
         return Run(*({name: x.copy() if hasattr(x, "copy") else x for name, x in each.items()} for each in fields))
 
 
-def serve(channel: socket.socket) -> None:
-    server, stream = Server(), channel.makefile("rb")
+def serve(descriptors: Descriptors) -> None:
+    die_with_parent(descriptors.lifeline, descriptors.channel, os.getcwd())
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=descriptors.channel)
+    server, stream = Server(descriptors), channel.makefile("rb")
 
     def read(size: int) -> bytes:
         data = stream.read(size)
@@ -156,30 +195,12 @@ def _headline_first(error: Exception) -> str:
     return text
 
 
-def _die_with_parent(lifeline: int, channel: int, scratch: str) -> None:
-    """Fork a watchdog. A thread would not do: a hung kernel can hold the interpreter's lock forever."""
-    if os.fork():
-        os.close(lifeline)
-        return
-    os.close(channel)
-    os.read(lifeline, 1)
-    worker_group = os.getpgrp()
-    os.setpgid(0, 0)
-    with contextlib.suppress(OSError):
-        os.killpg(worker_group, signal.SIGKILL)
-    shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
-
-
 def main() -> None:
-    channel, lifeline = map(int, sys.argv[1:3])
-    _die_with_parent(lifeline, channel, os.getcwd())
-    os.set_inheritable(channel, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # When memory runs out, the kernel should take this process and spare pytest.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
-    serve(socket.socket(fileno=channel))
+    serve(Descriptors(*map(int, sys.argv[1:])))
 
 
 if __name__ == "__main__":
