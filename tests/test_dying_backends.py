@@ -33,6 +33,34 @@ def test_a_real_framework_that_dies_costs_one_case_each_time(tmp_path):
         assert results[op]["message"].endswith(f"last words about {op}")
 
 
+@pytest.mark.parametrize(
+    ("at_import", "imports"),
+    [
+        ("", 2),
+        ("threading.Thread(target=time.sleep, args=(600,), daemon=True).start()", 4),
+        ("device = open('/dev/zero')", 4),
+    ],
+    ids=["plain", "a thread", "an open device"],
+)
+def test_a_fresh_process_is_forked_only_where_that_is_sound(tmp_path, at_import, imports):
+    """One import is the discovery's. Three crashes then need three processes."""
+    source = f"""
+    import threading
+
+    {at_import}
+    with open({str(tmp_path / "imports")!r}, "a") as log:
+        log.write("x")
+
+    class Faulty(Wrapper):
+        def run(self, call):
+            os.abort()
+    """
+    options = ("--op", "Asinh,Cos,Sinh", "--profile", "quick", "--no-retry")
+    outcome = run_planted(tmp_path, source, *options, base="numpy")
+    assert [result["outcome"] for result in outcome.results] == ["crash"] * 3
+    assert len((tmp_path / "imports").read_text()) == imports
+
+
 def test_a_hundred_deaths_leave_one_result_a_check(tmp_path):
     source = f"""
     import ctypes, resource

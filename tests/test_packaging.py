@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a wheel and from a git URL, dlconform runs and writes its report."""
+"""Installed outside the checkout, from a wheel and from a git URL, dlconform runs, searches and writes its report."""
 
 import json
 import shutil
@@ -59,3 +59,7 @@ def test_an_installed_copy_writes_a_report(tmp_path, source, origin):
     assert any(result["outcome"] == "pass" for result in results)
     assert any(result["known"] and result["script"] for result in results)
     assert (work / "dlconform-report" / "index.html").stat().st_size > 10_000
+
+    call(venv / "bin" / "dlconform", "search", "--target", "torch/cpu/eager", "--programs", "8", cwd=work)
+    results = json.loads((work / "dlconform-report" / "results.json").read_text())["results"]
+    assert [result["suite"] for result in results] == ["programs"] * 8

@@ -97,4 +97,4 @@ def test_a_real_framework_under_two_workers_listens_on_loopback_alone(tmp_path):
                 continue
     assert timeless(json.loads((tmp_path / "two" / "results.json").read_text())["results"]) == timeless(alone.results)
     assert alone.where(target="torch/cpu/ddp", outcome="pass")
-    assert addresses <= {"127.0.0.1", "::1"}
+    assert addresses and addresses <= {"127.0.0.1", "::1"}

@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support import backend
+from support import backend, lacking
 
 from dlconform import fixtures
 from dlconform._backends.discovery import load_backend, registered
@@ -74,7 +74,7 @@ def test_the_scripts_fail_their_last_assertion(name, tmp_path):
     current = {each.id for each in read_defects(FILES[name], [name], name) if found.version.startswith(each.seen)}
     scripts = sorted({str(FILES[name].parent / entry["script"]) for entry in entries(name) if entry["id"] in current})
     if not scripts:
-        pytest.skip(f"no defect is known for {name} {found.version}")
+        lacking(f"no defect is known for {name} {found.version}")
     settings = {key: value for key, value in load_backend(name).environment.items() if "{" not in value}
     command = [found.interpreter, "-c", FORKING, MODULES.get(name, name), *scripts]
     done = subprocess.run(command, cwd=tmp_path, env={**os.environ, **settings}, capture_output=True, text=True)

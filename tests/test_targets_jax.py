@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from unittest import mock
 
 import numpy as np
-import pytest
+from support import lacking
 
 from dlconform.adapter import Call, FellBack, Graph, Node
 
@@ -29,8 +29,9 @@ VERDICTS = {
 }
 
 
-@pytest.mark.skipif(not find_spec("jax"), reason="JAX is not installed")
 def test_proofs_tell_honest_runs_from_fall_backs():
+    if not find_spec("jax"):
+        lacking("JAX is not installed")
     environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "3"}
     child = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True)
     assert child.returncode == 0, child.stderr

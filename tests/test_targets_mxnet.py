@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import lacking
 
 import dlconform
 import dlconform.adapters
@@ -58,7 +59,7 @@ print(json.dumps(verdicts))
 def test_proofs_tell_honest_runs_from_fall_backs(tmp_path, switch, no_mkldnn):
     python = interpreter_for("mxnet", BACKEND)
     if python is None:
-        pytest.skip(f"MXNet is not installed: {BACKEND.cure}")
+        lacking(f"MXNet is not installed: {BACKEND.cure}")
     package = tmp_path / "dlconform"
     package.mkdir()
     for source in [*Path(dlconform.__file__).parent.iterdir(), Path(dlconform.adapters.__file__).parent]:

@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from support import lacking
 
 from dlconform.adapter import Call, FellBack, Graph, Node, Optimizer
 from dlconform.adapters.tensorflow import BACKEND
@@ -23,7 +24,7 @@ EXPECTED = {
     "graph run eagerly": "ran in eager mode, not in graph mode",
     "xla not compiled": "ran in graph mode, not in xla mode",
     "onednn left on": "oneDNN is on",
-    "mixed not rewritten": "computed in float32, not in bfloat16",
+    "mixed not rewritten": "computed in float32, not in float16",
     "tf32 without tensor cores": "computed in float32, not in tf32",
     "variables not mirrored": "w is held by 1 replica(s), not by 2",
     "call on one replica": "the call ran on 1 replica(s), not on 2",
@@ -34,7 +35,7 @@ EXPECTED = {
 @pytest.fixture(scope="module")
 def observed(tmp_path_factory):
     if importlib.util.find_spec("tensorflow") is None:
-        pytest.skip("TensorFlow is not installed")
+        lacking("TensorFlow is not installed")
     cache = tmp_path_factory.mktemp("tensorflow")
     environment = {name: value.format(threads=1, cache=cache) for name, value in BACKEND.environment.items()}
     done = subprocess.run([sys.executable, __file__], env=os.environ | environment, capture_output=True, text=True)
@@ -44,8 +45,6 @@ def observed(tmp_path_factory):
 
 @pytest.mark.parametrize("fault", EXPECTED)
 def test_fall_back_is_caught(observed, fault):
-    if fault not in observed["faults"]:
-        pytest.skip("this machine lacks the target")
     assert EXPECTED[fault] in observed["faults"][fault]
 
 
@@ -146,12 +145,14 @@ def observe():
         with tf.device("CPU:1"):
             return tf.matmul(x, w)
 
-    def tf32_on_the_cpu():
-        modes = gpu_modes(0, {"compute_capability": (9, 0)})
-        mode = replace(next(mode for mode in modes if mode.target.mode == "tf32"), device="CPU:0")
+    def run_bare(mode):
         bare = replace(graph, inputs=("x", "w"), params=())
         GraphExecutor(bare, adapter.operators, mode).run(Call({"x": ones, "w": ones}))
 
+    # A GPU's modes on the CPU, since not every CPU has a target of reduced precision.
+    of_a_gpu = {
+        mode.target.mode: replace(mode, device="CPU:0") for mode in gpu_modes(0, {"compute_capability": (9, 0)})
+    }
     function, strategy = tf.function, tf.distribute.MirroredStrategy
     first_replica_only = mock.patch.object(strategy, "run", lambda self, action: action())
     unjitted = mock.patch.object(tf, "function", lambda body, **options: function(body, autograph=False))
@@ -165,15 +166,15 @@ def observe():
         "soft placement": run("eager", switched_on(tf.config.set_soft_device_placement)),
         "graph run eagerly": run("graph", switched_on(tf.config.run_functions_eagerly)),
         "xla not compiled": run("xla", unjitted),
-        "tf32 without tensor cores": outcome(tf32_on_the_cpu),
+        "tf32 without tensor cores": outcome(lambda: run_bare(of_a_gpu["tf32"])),
         "variables not mirrored": run("mirrored", mock.patch.object(MirroredExecutor, "scope", nullcontext)),
         "call on one replica": run("mirrored", first_replica_only),
         "fit on one replica": outcome(lambda: unfitted.step(call, Optimizer("sgd", 0.1)), fit_alone),
+        "onednn left on": run("no-onednn"),  # this process was started with oneDNN on
+        "mixed not rewritten": outcome(
+            lambda: run_bare(of_a_gpu["mixed"]), mock.patch.object(tf.config.optimizer, "set_experimental_options")
+        ),
     }
-    if "no-onednn" in targets:
-        faults["onednn left on"] = run("no-onednn")  # this process was started with oneDNN on
-    if "mixed" in targets:
-        faults["mixed not rewritten"] = run("mixed", mock.patch.object(tf.config.optimizer, "set_experimental_options"))
 
     with pytest.raises(tf.errors.InvalidArgumentError) as missing, tf.device("GPU:99"):
         tf.sin(ones)

@@ -16,6 +16,7 @@ from unittest import mock
 import numpy as np
 import psutil
 import pytest
+from support import lacking
 
 from dlconform.adapter import Call, Graph, Node
 
@@ -139,7 +140,7 @@ def outcomes(tmp_path_factory):
 )
 def test_a_switch_that_did_nothing_is_a_fallback(outcomes, target, reason):
     if target not in outcomes:
-        pytest.skip(f"this machine cannot tell {target} from the plain target")
+        lacking(f"this machine cannot tell {target} from the plain target")
     assert outcomes[target].startswith("FellBack")
     assert reason in outcomes[target]
 

@@ -17,11 +17,11 @@ from dlconform._model.paths import anonymous
 from dlconform._model.result import Result
 from dlconform._pytest.conclusion import conclude, unfinished
 from dlconform._pytest.coverage import Census, coverage_of
+from dlconform._pytest.progress import Pace
 from dlconform._pytest.searching import numbers_of
 from dlconform._pytest.selection import Selection
 
 _SECONDS_BETWEEN_LINES = 10.0
-_FEWEST_TO_ESTIMATE = 100
 
 
 class ResultCollector:
@@ -47,6 +47,7 @@ class ResultCollector:
         self._stopped_by = ""
         self._next_line = 0.0
         self._summary = ""
+        self._pace, self._collected = Pace({}, ()), started
 
     def pytest_sessionstart(self) -> None:
         self._terminal: Any = self._config.pluginmanager.get_plugin("terminalreporter")
@@ -66,6 +67,11 @@ class ResultCollector:
     def _count(self, ids: Sequence[str]) -> None:
         options, plans = self._selection.options, self._selection.plans
         self._expected = sum(nodeid.startswith("suites/") for nodeid in ids)
+        costs = {plan.target.name: plan.target.spec.cost for plan in plans}
+        targets = (nodeid.rpartition("@")[2].removesuffix("]") for nodeid in ids)
+        if options.search and not options.minutes:
+            targets = (name for name in costs for numbers in numbers_of(options) for _ in numbers)
+        self._pace, self._collected = Pace(costs, targets), time.time()
         if options.search:  # its items stand for many checks each, and the clock may end it at any number
             self._expected = 0 if options.minutes else len(plans) * sum(map(len, numbers_of(options)))
 
@@ -111,6 +117,7 @@ class ResultCollector:
         self._by_duty[report.__dict__.pop("duty")].append(result)
         self._covered.update(report.__dict__.pop("covered_by"))
         self._new += result.is_new_failure
+        self._pace.add(result.target, result.seconds)
         if self._terminal and self._config.get_verbosity() <= 0 and time.time() >= self._next_line:
             self._next_line = time.time() + _SECONDS_BETWEEN_LINES
             minutes, seconds = divmod(int(time.time() - self._started), 60)
@@ -132,12 +139,8 @@ class ResultCollector:
         self._journal.add(result)
 
     def _time_left(self) -> str:
-        """Only where the targets share a backend and a cost. Otherwise the checks so far say little of the rest."""
-        kinds = {(plan.target.backend.name, plan.target.spec.cost) for plan in self._selection.plans}
-        done, spent = len(self._results), time.time() - self._started
-        if len(kinds) > 1 or done < _FEWEST_TO_ESTIMATE or not self._expected:
-            return ""
-        return f"; about {math.ceil(spent * (self._expected - done) / done / 60)} min left"
+        seconds = self._pace.seconds_left(time.time() - self._collected)
+        return "" if seconds is None else f"; about {math.ceil(seconds / 60)} min left"
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._config.option.collectonly or session.exitstatus == pytest.ExitCode.USAGE_ERROR:

@@ -15,9 +15,9 @@ from dlconform._programs.naming import listing
 from dlconform._programs.program import Program, structure_of
 from dlconform._programs.storing import to_json
 from dlconform._pytest.assertions import Nonconformance
-from dlconform._pytest.attempts import Attempt
 from dlconform._pytest.checks import Check
 from dlconform._pytest.options import Options
+from dlconform._pytest.verdict import Attempt
 from dlconform._repro.writer import Failure, ScriptWriter
 
 

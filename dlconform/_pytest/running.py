@@ -22,13 +22,14 @@ from dlconform._model.paths import anonymous
 from dlconform._model.result import CHECKED, XFAIL, Result
 from dlconform._programs.program import Program
 from dlconform._pytest.assertions import Nonconformance
-from dlconform._pytest.attempts import Attempt, Attempts
+from dlconform._pytest.attempts import Attempts
 from dlconform._pytest.checks import Check, checks_of, each_arguments
 from dlconform._pytest.coverage import Census
 from dlconform._pytest.profiles import Scope
 from dlconform._pytest.programs import simplest
 from dlconform._pytest.recording import result_of
 from dlconform._pytest.selection import Selection
+from dlconform._pytest.verdict import Attempt
 from dlconform._repro.writer import ScriptWriter
 
 _RESULT = pytest.StashKey[Result]()

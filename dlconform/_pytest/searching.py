@@ -21,13 +21,13 @@ from dlconform._oracle.registry import SUBJECTS
 from dlconform._programs.program import Program
 from dlconform._programs.steering import Steering
 from dlconform._pytest.assertions import Nonconformance
-from dlconform._pytest.attempts import Attempt
 from dlconform._pytest.checks import Check
 from dlconform._pytest.options import Options
 from dlconform._pytest.programs import fault_of, generated, is_legal, simplest
 from dlconform._pytest.recording import result_of
 from dlconform._pytest.running import CheckFailed, CheckPlugin
 from dlconform._pytest.selection import Selection, TargetPlan
+from dlconform._pytest.verdict import Attempt
 from dlconform.fixtures.programs.generator import BLOCK, Recipe, usual_dtype
 from dlconform.suites.test_programs import test_programs as check_program
 
