@@ -37,6 +37,7 @@ def group_norm(x: Any, scale: Any, bias: Any, *, dtype: str, num_groups: int, ep
 
 def lrn(x: Any, *, size: int, alpha: float, beta: float, bias: float) -> Any:
     require(len(x.shape) == 4 and size % 2 == 1, "TensorFlow's LRN takes 2-D images and an odd window")
+    require(x.shape[1] <= 2**14, "TensorFlow's LRN builds a matrix of channels by channels, of more than 1 GB here")
     return channels_first(tf.nn.local_response_normalization(channels_last(x), size // 2, bias, alpha / size, beta))
 
 
