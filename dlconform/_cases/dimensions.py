@@ -16,7 +16,7 @@ from dlconform._model.graph import Array, Shape
 from dlconform._model.inputs import Input, indices
 from dlconform._model.samples import Sample
 from dlconform._oracle.evaluation import forward
-from dlconform._oracle.footprint import footprint
+from dlconform._oracle.footprint import Footprint, footprint
 from dlconform._oracle.registry import Subject
 
 _PROBE = 11
@@ -118,14 +118,27 @@ def elements_per_slice(subject: Subject, base: Sample, sizes: Mapping[Dimension,
     probes = [resized(base, {**sizes, long: long.fitting(size)}) for size in _LONG_PROBES]
     if not (found := _run(subject, probes[1])):
         return math.inf
-    node = blueprint(subject, base).graph.nodes[0]
-    short, double = (footprint(node, _draw(subject, probe), base.training) for probe in probes)
-    if double.steps - short.steps >= _LONG_PROBES[0] or double.largest > 3 * short.largest:
+    short, double = _footprints(subject, probes)
+    if _loops(short, double) or double.largest > 3 * short.largest:
         return math.inf
     if _peak_bytes(subject, resized(base, {**sizes, long: long.fitting(_MEMORY_PROBE)})) > _MEMORY_PROBE**2:
         return math.inf
     elements = sum(values.size for values in (*found[0].values(), *found[1]))
     return max(elements, double.largest) / long.fitting(_LONG_PROBES[1])
+
+
+def is_looped(subject: Subject, base: Sample, sizes: Mapping[Dimension, int], long: Dimension) -> bool:
+    """Whether the reference takes one step after another along `long`, as through time."""
+    return _loops(*_footprints(subject, [resized(base, {**sizes, long: long.fitting(n)}) for n in _LONG_PROBES]))
+
+
+def _loops(short: Footprint, double: Footprint) -> bool:
+    return double.steps - short.steps >= _LONG_PROBES[0]
+
+
+def _footprints(subject: Subject, probes: list[Sample]) -> list[Footprint]:
+    node = blueprint(subject, probes[0]).graph.nodes[0]
+    return [footprint(node, _draw(subject, probe), probe.training) for probe in probes]
 
 
 def _peak_bytes(subject: Subject, base: Sample) -> int:

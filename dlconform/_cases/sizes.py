@@ -9,6 +9,7 @@ from dlconform._cases.dimensions import (
     dimensions_of,
     elements_per_slice,
     is_elementwise,
+    is_looped,
     reshaped,
     resized,
     takes,
@@ -60,10 +61,16 @@ def _along(subject: Subject, base: Sample, dimension: Dimension) -> Iterator[Siz
 
     main = _main(subject, base)
     if not dimension.is_batch or any(axis == len(shape) - 1 for shape, axis in dimension.axes):
+        # No vector runs along steps in time, so one width is enough there for a routine run.
+        in_steps = math.isinf(per_slice) and is_looped(subject, base, single, dimension)
         for width, halves in _WIDTHS.items():
             if width % dimension.step == 0 and (width <= _ALWAYS_CHEAP or math.isfinite(per_slice)):
                 others = {} if width <= _ALWAYS_CHEAP else double
-                yield Sized(at(width, others, "aligned"), halves if main in (dimension, None) else ())
+                yield Sized(
+                    at(width, others, "aligned"),
+                    halves if main in (dimension, None) else (),
+                    width == min(_WIDTHS) or not in_steps,
+                )
     if per_slice * LONG <= _MOST_ELEMENTS:
         yield Sized(at(LONG, double if per_slice < 3 else single, "long-axis"))
     if per_slice * LONGER <= _MOST_ELEMENTS:

@@ -52,7 +52,9 @@ def pytest_configure(config: pytest.Config) -> None:
         options = read_options(config)
         defects = read_known(options.known, backends_to_discover(options))
         backends = _backends(config, options, worker or {})
-        selection = config.stash[_SELECTION] = Selection(options, backends)
+        selection = config.stash[_SELECTION] = Selection(
+            options, backends, [each for defect in defects for each in defect.witnesses]
+        )
     except UsageError as error:
         raise pytest.UsageError(reports.printable(str(error))) from None
     config.pluginmanager.register(checks := CheckPlugin(selection, defects))

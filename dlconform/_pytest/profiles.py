@@ -43,6 +43,7 @@ SPEEDS = {Cost.LOW: FAST, Cost.MEDIUM: MEDIUM, Cost.HIGH: SLOW}
 _ALL, _BOTH = ("*",), ("float32", "float64")
 _TRAINED = (("MLP", "float32"), ("MLP", "float64"), ("TransformerBlock", "float32"))
 _FIXED_PROGRAMS = {SHARDED: 0, PRIMARY | FAST: 24, PRIMARY: 6, REPEAT: 0, SLOW | BATCHED: 3, BATCHED: 6}
+_BY_VALUES = {SHARDED: 0, SLOW | REPEAT: 0, BATCHED: 3}
 _SEARCHED = {SHARDED: False, PRIMARY: True, REPEAT: False, BATCHED: True, FORWARD_ONLY: True}
 
 
@@ -68,10 +69,12 @@ class Scope:
         full={SHARDED: 2, SLOW | REPEAT: 1, SLOW | PRIMARY: 3, SLOW: 2, PRIMARY: 4, FAST: 4, MEDIUM: 3},
     )
     """The highest `Case.tier`."""
-    value_tier: int = _row(0, standard={BATCHED | PRIMARY: 3, SLOW: 0, BATCHED: 3}, full={SLOW | REPEAT: 0, BATCHED: 3})
+    value_tier: int = _row(0, **dict.fromkeys(PROFILES[1:], _BY_VALUES))
     """The same for variants that change only values, which cost a compiling target no compilation."""
     spelling_tier: int = _row(-1, standard={PRIMARY | FAST: 2, PRIMARY: 0}, full={PRIMARY: 3})
     """The same for a table's further spellings. They differ above the kernels, so a device's other modes get none."""
+    witnesses: bool = _row(False, standard={ANY: True})
+    """Whether it gets the witnesses of its known defects, whatever their tier. `full` has their tiers."""
 
     programs: int = _row(0, standard=_FIXED_PROGRAMS, full=_FIXED_PROGRAMS)
     """How many of the fixed programs. With any, it also gets the shrunk ones of its known defects."""

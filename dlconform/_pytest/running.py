@@ -95,9 +95,9 @@ class CheckPlugin:
         )
 
     def _selected(self, function: Any) -> Iterator[tuple[Check, list[Any]]]:
-        """The profile's checks that the filters leave, then those that --case names in another profile."""
+        """The profile's checks that the filters leave, then those of another profile that are named."""
         selection = self._selection
-        named = set(selection.options.cases)
+        named = set(selection.named)
         said: set[tuple[object, ...]] = set()
         for check, values in checks_of(function, selection.plans):
             if selection.includes(check):

@@ -1,7 +1,7 @@
 """Which cases run on which targets, given the options and what was discovered."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -98,8 +98,9 @@ class TargetPlan:
 
 
 class Selection:
-    def __init__(self, options: Options, backends: Sequence[Discovery]) -> None:
-        self.options, self.backends = options, backends
+    def __init__(self, options: Options, backends: Sequence[Discovery], witnesses: Collection[str] = ()) -> None:
+        """`witnesses` are the ids of the checks that show known defects."""
+        self.options, self.backends, self._witnesses = options, backends, witnesses
         self._spelled: dict[tuple[str, int], list[Case]] = {}
         targets = [target for backend in backends for target in targets_of(backend)]
         self.discovered = [TargetPlan(self, target, self._scope(target)) for target in targets]
@@ -116,12 +117,33 @@ class Selection:
         return not self.options.shard or self._shards.of(check.id, check.case) == self.options.shard[0]
 
     @functools.cached_property
+    def named(self) -> frozenset[str]:
+        """The ids that run even where the profile's tiers leave them out."""
+        if self.options.cases:
+            return frozenset(self.options.cases)
+        found: set[str] = set()
+        for plan in (plan for plan in self.plans if plan.scope.witnesses):
+            own = {case.id for case in plan.catalog()}
+            checks = (each.rpartition("@") for each in self._witnesses)
+            found |= {
+                f"{name}@{target}"
+                for name, _, target in checks
+                if target == plan.target.name and name.partition("/")[2] not in own
+            }
+        return frozenset(found)
+
+    @functools.cached_property
     def wider_plans(self) -> list[TargetPlan]:
-        """The plans of every profile for the subjects of --case, in which to look for an id that this one lacks."""
-        ops = tuple(name for name in by_name() if any(f"/{name}(" in each for each in self.options.cases))
-        profiles = dict.fromkeys([self.options.profile, *PROFILES]) if ops else ()
-        wider = (replace(self.options, profile=each, thorough=each == Options.profile, ops=ops) for each in profiles)
-        return [plan for options in wider for plan in Selection(options, self.backends).plans]
+        """The plans in which to look for a named id that this profile lacks."""
+        options = self.options
+        subjects = (name for name in by_name() if any(f"/{name}(" in each for each in self.named))
+        if not (ops := tuple(subjects)):
+            return []
+        profiles = dict.fromkeys([options.profile, *PROFILES]) if options.cases else PROFILES[-1:]
+        wider = (replace(options, profile=each, thorough=each == Options.profile, ops=ops) for each in profiles)
+        plans = [plan for each in wider for plan in Selection(each, self.backends).plans]
+        targets = {each.rpartition("@")[2] for each in self.named}
+        return [plan for plan in plans if options.cases or plan.target.name in targets]
 
     def rank(self, check: "Check") -> tuple[str, int, str, bool]:
         """Backend by backend, so that few processes live at once; then by case, whose oracle the targets share."""
