@@ -12,6 +12,7 @@ from typing import Any
 
 from dlconform._known.fitting import bounds_for
 from dlconform._model.errors import UsageError
+from dlconform._model.mismatch import MADE_FINITE
 from dlconform._model.result import Report, Result
 
 from ._causes import VAGUE, VARYING, Cause, causes, is_operator
@@ -64,7 +65,8 @@ def _tables(cause: Cause, seen: Sequence[_Seen], narrow: bool) -> list[_Table]:
     groups: dict[tuple[str, str], list[_Seen]] = defaultdict(list)
     for result, facts in seen:
         alike = facts["diagnosis"] in VAGUE or ("share" in facts and not is_operator(result))
-        groups[subject(result), "" if alike else facts["diagnosis"]].append((result, facts))
+        way = MADE_FINITE.name if MADE_FINITE.name in facts["causes"] else "" if alike else facts["diagnosis"]
+        groups[subject(result), way].append((result, facts))
     ops: dict[str, list[str]] = defaultdict(list)
     for (name, diagnosis), group in sorted(groups.items()):
         for table in _faults(group, vague=not diagnosis):
@@ -109,6 +111,8 @@ def _fault(group: Sequence[_Seen], vague: bool) -> _Table:
         tensors = [re.sub("^(d2?/d|output|tangent|).*", r"\1*", each) if each else "" for each in tensors]
     if not is_operator(group[0][0]) or facts[0].get("behind"):
         bounds = {key: value for key, value in bounds.items() if key not in ("max_share", "inputs")}
+    if all(MADE_FINITE.name in each["causes"] for each in facts):
+        table["causes"] = MADE_FINITE.name
     if all(tensors):
         table["tensors"] = _distinct(tensors)
     if errors := _distinct(_error_pattern(result.error) for result, _ in group if result.error):

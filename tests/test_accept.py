@@ -22,6 +22,7 @@ FAULTS = {
     "Sinh": lambda run, call: with_gradients(shifted(run), lambda g: g * g.dtype.type(1.01)),
     "Atan": lambda run, call: with_gradients(run, lambda g: np.where(call.inputs["x"] == 0, 0 * g, g)),
     "Neg": refuse,
+    "Asinh": lambda run, call: replace(run, outputs={k: np.nan_to_num(y) for k, y in shifted(run).outputs.items()}),
     "Sin": lambda run, call: with_gradients(run, lambda g: g * 0 if call.inputs["x"].ndim == 0 else g),
 }
 FURTHER = {
@@ -29,6 +30,7 @@ FURTHER = {
     "Sinh": lambda run, call: with_gradients(run, np.negative),
     "Atan": lambda run, call: with_gradients(run, np.zeros_like),
     "Neg": lambda run, call: [][0],
+    "Asinh": lambda run, call: shifted(shifted(shifted(shifted(run)))),
     "Sin": lambda run, call: with_gradients(run, np.zeros_like),
 }
 
@@ -39,7 +41,7 @@ class Faulty(Wrapper):
             run = faults[self.graph.ops[0]](run, call)
         return run
 """
-OPS = ["Atan", "Cos", "Neg", "Sin", "Sinh"]
+OPS = ["Asinh", "Atan", "Cos", "Neg", "Sin", "Sinh"]
 OPTIONS = ("--op", ",".join(OPS), "--no-retry")
 
 

@@ -55,7 +55,7 @@ def test_value_variants_share_one_compilation(tmp_path):
 
 
 def test_a_fault_at_one_variants_values_is_blamed_on_that_case_alone(tmp_path):
-    wrong = "node.op == 'Cos' and abs(call.inputs[node.inputs[0]]).max() > 100"
+    wrong = "node.op == 'Cos' and 100 < abs(call.inputs[node.inputs[0]]).max() < 200"
     results, opened = compile_with(tmp_path, f"return with_gradients(run, np.negative) if {wrong} else run")
     assert failures(results) == {("Cos", "large")}
     assert {tuple(graph) for graph in opened[1:]} == {("Cos",)}  # alone, and then as it is shrunk

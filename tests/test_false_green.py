@@ -49,9 +49,9 @@ def test_an_entry_about_precision_does_not_excuse_a_wrong_formula(torch_run):
 
 @pytest.mark.parametrize("op", LOST)
 def test_lost_support_is_a_failure(torch_run, op):
-    (result,) = torch_run.where(subject=op)
-    assert (result["outcome"], result["known"]) == ("fail", None)
-    assert "Support was lost" in result["message"]
+    results = torch_run.where(subject=op)
+    assert {(result["outcome"], result["known"]) for result in results} == {("fail", None)}
+    assert all("Support was lost" in result["message"] for result in results)
 
 
 def test_what_was_never_supported_stays_unsupported(torch_run):
@@ -70,16 +70,7 @@ def test_the_gradients_of_an_excused_output_are_judged(tmp_path):
         def run(self, call):
             return with_gradients(self.real.run(call), lambda gradient: None)
     """
-    options = (
-        "--op",
-        "Attention",
-        "--dtype",
-        "float64",
-        "--target",
-        "planted/cpu/jit",
-        "--no-retry",
-        "--profile=standard",
-    )
+    options = ("--op=Attention", "--case=*/Attention(*)/float64@planted/cpu/jit", "--no-retry", "--profile=standard")
     outcome = run_planted(tmp_path, source, *options, base="jax", shipped=True)
     first = outcome.where(subject="Attention")[0]
     assert (outcome.status, first["diagnosis"], first["known"]) == (1, "missing-gradient", None)

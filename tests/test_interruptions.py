@@ -20,7 +20,7 @@ class Faulty(Wrapper):
     def run(self, call):
         if self.graph.ops == ("Cosh",) and not os.path.exists({mark!r}):
             with open({mark!r} + ".new", "w") as mark:
-                mark.write(str(os.getppid()))
+                mark.write(str(os.getpid()))
             os.rename({mark!r} + ".new", {mark!r})
             time.sleep(3600)
         return self.real.run(call)
@@ -63,7 +63,8 @@ def stopped_run(folder, workers, stop):
         try:
             wait_for(mark.exists)
             family = psutil.Process(run.pid).children(recursive=True)
-            stop(run, int(mark.read_text()))
+            parents = psutil.Process(int(mark.read_text())).parents()
+            stop(run, next(each.pid for each in parents if "dlconform._backends.worker" not in each.cmdline()))
             assert run.wait(120) != 0
         finally:
             run.kill()

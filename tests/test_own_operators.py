@@ -151,7 +151,7 @@ def test_an_operator_keeps_working_when_the_catalog_has_its_name(tmp_path):
     def outcomes(**filters):
         return {result["outcome"] for result in outcome.where(**filters)} - {"unsupported"}
 
-    assert {result["case"].split("/")[0] for result in outcome.where(subject="Cast")} == {"Cast(x=2x3,gain=2.0)"}
+    assert all(result["case"].split("/")[0].endswith(",gain=2.0)") for result in outcome.where(subject="Cast"))
     assert outcomes(subject="Cast") == {"pass"}
     assert "fail" in outcomes(subject="expm1")
     chains = [result for result in outcome.where(subject="LinearActivation") if "Tanh" in result["ops"]]

@@ -56,8 +56,9 @@ def test_faults_of_gradient_buffers_are_named(tmp_path):
                 return with_gradients(self.real.run(call), lambda g: np.full_like(g, call.prefill))
             return self.real.run(replace(call, accumulate=False))
     """
-    outcome = run_planted(tmp_path, source, "--op", "Sinh,Cosh", "--target", "planted/cpu/eager", "--no-retry")
-    failures = {(result["subject"], result["variant"], result["diagnosis"]) for result in outcome.where(outcome="fail")}
+    options = ("--op", "Sinh,Cosh", "--target", "planted/cpu/eager", "--no-retry")
+    new = run_planted(tmp_path, source, *options, shipped=True).where(outcome="fail", known=None)
+    failures = {(result["subject"], result["variant"], result["diagnosis"]) for result in new}
     assert failures == {("Sinh", "accumulate", "buffer-not-written"), ("Cosh", "accumulate", "not-accumulated")}
 
 

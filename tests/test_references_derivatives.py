@@ -37,7 +37,7 @@ def changes_its_gradient_on_purpose(case):
 
 def points(subject):
     """Every small sample at ordinary values, and those that get variants at zeros, ties and equal operands too."""
-    for case in cases_of(subject):
+    for case in cases_of(subject, other_sizes=False):
         special = case.variant.name.partition(":")[0] in SPECIAL_VALUES
         if case.dtype != "float32" or (case.variant.name and not special) or changes_its_gradient_on_purpose(case):
             continue

@@ -1,5 +1,6 @@
 """No shipped known defect excuses a gross fault in the cases that it covers."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -47,6 +48,7 @@ UNWRITTEN = {
 }
 
 
+@np.errstate(over="ignore")
 def garbage(right, size):
     """Unrelated to the right values, and `size` times as large."""
     peak = np.abs(np.nan_to_num(right, posinf=0, neginf=0)).max(initial=0) or 1
@@ -59,17 +61,18 @@ def with_one_nan(right):
     return values
 
 
+@functools.cache
+def all_cases(subject):
+    return (*cases_of(subject), *sharded_cases(subject))
+
+
 def covered(entry):
     patterns = [target for each in (entry.condition, *entry.when) for target in each.targets] or ["cpu/eager"]
     target = f"{entry.backend}/{patterns[0].replace('*', '')}"
     subjects = (each for each in SUBJECTS.values() if each.kind != "model")
     ops = {*entry.condition.ops, *(op for each in entry.when for op in each.ops)}
-    cases = (
-        case
-        for each in subjects
-        if not ops or each.name.casefold() in ops
-        for case in (*cases_of(each), *sharded_cases(each))
-    )
+    named = (each for each in subjects if not ops or each.name.casefold() in ops)
+    cases = (case for each in named for case in all_cases(each))
     spellings = [name for each in (entry.condition, *entry.when) for name in each.spellings if name != "main"]
     cases = (replace(case, spelling=name) for case in cases for name in ["", *spellings[:1]])
     path = load_backend(entry.backend).known_defects.with_name("programs.jsonl")

@@ -75,6 +75,16 @@ def test_an_axis_along_which_the_reference_cannot_keep_up_stays_short(own, refer
     assert found and all(x[1] <= 5 for (x,) in found)
 
 
+def test_an_axis_that_the_reference_takes_only_up_to_some_length_is_not_widened(own):
+    assert all(x[1] <= 5 for (x,) in shapes(own(lambda x: x * np.arange(20)[: x.shape[1]], sample((2, 5))), "aligned"))
+
+
+def test_steps_in_time_have_one_routine_width(own):
+    subject = own(looping, sample((2, 5)))
+    lengths = {each.sample.inputs[0].shape[1]: each.is_routine for each in sized_samples(subject, subject.samples[0])}
+    assert [length for length, is_routine in lengths.items() if is_routine and length > 5] == [64]
+
+
 def test_a_sample_of_fixed_size_has_no_others(own):
     assert not shapes(own(looping, fixed_size(sample((2, 5)))), "aligned")
 

@@ -52,7 +52,8 @@ def test_each_fault_is_found_and_charged_to_the_target(outcome):
 
 def test_a_defect_of_pytorch_is_known_and_inherited(outcome):
     known = [result for result in outcome.results if result["known"]]
-    assert {(result["subject"], result["blamed"]) for result in known} == {("Sinc", "torch/cpu/eager")}
+    assert "Sinc" in {result["subject"] for result in known}
+    assert {result["blamed"] for result in known} == {"torch/cpu/eager"}
 
 
 def test_a_missing_or_borrowed_kernel_is_listed_and_is_no_pass(outcome):

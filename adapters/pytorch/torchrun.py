@@ -50,6 +50,7 @@ class AcrossRanks(TorchInProcess):
                 yield
         finally:
             dist.destroy_process_group(self._group)
+            del self._group  # this joins its threads, which abort a Python that is exiting
 
     def gather(self, value: Any) -> list[Any]:
         """Each rank's value. They are mostly equal, and then only digests travel."""

@@ -104,6 +104,10 @@ def dimensions_of(subject: Subject, base: Sample) -> tuple[Dimension, ...]:
     return tuple(found)
 
 
+def runs(subject: Subject, base: Sample) -> bool:
+    return _run(subject, base) is not None
+
+
 def takes(subject: Subject, base: Sample) -> bool:
     """Whether the reference gives finite numbers for the sample."""
     found = _run(subject, base)

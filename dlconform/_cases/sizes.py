@@ -12,6 +12,7 @@ from dlconform._cases.dimensions import (
     is_looped,
     reshaped,
     resized,
+    runs,
     takes,
 )
 from dlconform._model.samples import Sample, with_traits
@@ -59,6 +60,9 @@ def _along(subject: Subject, base: Sample, dimension: Dimension) -> Iterator[Siz
     def at(size: int, others: dict[Dimension, int], trait: str) -> Sample:
         return with_traits(resized(base, others | {dimension: dimension.fitting(size)}), trait)
 
+    # A reference may take an axis only up to some length, as a mask that may be shorter than its tensor.
+    if math.isinf(per_slice) and not runs(subject, at(_ALWAYS_CHEAP, {}, "aligned")):
+        return
     main = _main(subject, base)
     if not dimension.is_batch or any(axis == len(shape) - 1 for shape, axis in dimension.axes):
         # No vector runs along steps in time, so one width is enough there for a routine run.

@@ -12,7 +12,7 @@ from dlconform._compare.tolerance import ExactIntegers, Tolerance
 from dlconform._compare.wording import told_apart
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
 from dlconform._model.graph import Array
-from dlconform._model.mismatch import Cause, Deviation, Mismatch
+from dlconform._model.mismatch import MADE_FINITE, Cause, Deviation, Mismatch
 
 _EXCERPT = 8
 _SLIGHT = 8
@@ -117,7 +117,7 @@ def _classify(actual: Array, tolerance: Tolerance, excess: Array, gradient: bool
     if not np.isfinite(actual[wrong]).all():
         return Mismatch("non-finite")
     if not np.isfinite(tolerance.value[wrong]).all():
-        return Mismatch("wrong-value", causes=(Cause("made-finite", ""),))
+        return Mismatch("wrong-value", causes=(MADE_FINITE,))
     if (actual == tolerance.value)[wrong].all():
         return Mismatch("wrong-value", causes=(Cause("zero-sign", "the zero has the wrong sign"),))
     if gradient and not actual[wrong].any():

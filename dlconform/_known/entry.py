@@ -10,7 +10,7 @@ from dlconform._cases.cases import Case
 from dlconform._compare.wording import sentence
 from dlconform._known.patterns import found
 from dlconform._known.versions import is_older, satisfies
-from dlconform._model.mismatch import Mismatch
+from dlconform._model.mismatch import MADE_FINITE, Mismatch
 from dlconform._model.remote import Died
 from dlconform._model.samples import frozen
 from dlconform._model.target import names_target
@@ -102,6 +102,10 @@ class Condition:
         """A fault without a size, such as an error or a missing gradient, is bounded by its diagnosis alone."""
         if mismatch.deviation is None:
             return True
+        # A number in place of NaN or an infinity has no size either, and is still no small error.
+        is_sized = any(0 < bound < math.inf for bound in (self.max_error, self.max_relative))
+        if is_sized and not self.causes and MADE_FINITE in mismatch.causes:
+            return False
         (error, relative), seen = mismatch.size, _folded(mismatch.inputs)
         return (
             error <= self.max_error

@@ -26,6 +26,9 @@ class Cause:
     cure: str = ""
 
 
+MADE_FINITE = Cause("made-finite", "")
+
+
 class Event(NamedTuple):
     """One thing that was done to a model."""
 

@@ -69,12 +69,15 @@ class TargetPlan:
 
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
-        tier, value_tier = self.scope.tier, max(self.scope.tier, self.scope.value_tier)
-        common = [
-            case
-            for case in self.selection.cases
-            if case.tier <= (value_tier if case.variant.name and case.variant.keeps_program else tier)
-        ]
+        scope, cases = self.scope, self.selection.cases
+        compiled = {(case.subject, case.sample, case.dtype) for case in cases if case.tier <= scope.tier}
+
+        def is_free(case: Case) -> bool:
+            """Whether it only gives other values to a program that is compiled anyway."""
+            same_program = case.variant.keeps_program and (case.subject, case.sample, case.dtype) in compiled
+            return case.tier <= scope.value_tier and same_program
+
+        common = [case for case in cases if case.tier <= scope.tier or is_free(case)]
         return common + self.selection.spelled(self.target.backend, self.scope.spelling_tier)
 
     def sharded(self) -> list[Case]:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -121,7 +122,8 @@ def main(folder):
         if trains:
             model(x).sum().backward()
     Path(folder, f"{dist.get_rank()}.json").write_text(json.dumps({"verdicts": verdicts, "changed": changed}))
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # the models still hold gloo's threads, which now and then abort an orderly exit
 
 
 if __name__ == "__main__":
