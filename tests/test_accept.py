@@ -53,14 +53,14 @@ def accept(folder):
 def known(tmp_path_factory):
     folder = tmp_path_factory.mktemp("red")
     outcome = run_planted(folder, SOURCE % 1, *OPTIONS, base="numpy")
-    assert outcome.status == 1 and "5 causes" in outcome.output, outcome.output
+    assert outcome.status == 1 and "6 causes" in outcome.output, outcome.output
     (folder / "known.toml").write_text(accept(outcome.folder).stdout)
     return folder / "known.toml"
 
 
 def test_each_cause_gets_one_entry_with_its_kind(known):
     entries = tomllib.loads(known.read_text())["defect"]
-    assert sorted(entry["kind"] for entry in entries) == ["raises", "wrong", "wrong", "wrong", "wrong"]
+    assert sorted(entry["kind"] for entry in entries) == ["raises", *["wrong"] * 5]
 
 
 @pytest.mark.parametrize("seed", [0, 7])

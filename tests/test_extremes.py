@@ -71,6 +71,11 @@ def test_flushed_subnormals_are_a_note():
     assert not compared("Sin", "sweep").notes
 
 
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+def test_an_index_among_other_rows_nans_is_never_judged_by_chance(op):
+    assert not compared(op, "other-rows:nan", lambda x, y: np.where(np.isnan(x).any(axis=1), y + 1, y)).mismatches
+
+
 def test_targets_must_agree_on_the_argmax_of_a_nan():
     first, skipping = compared("ArgMax", "nan:x"), compared("ArgMax", "nan:x", lambda x, y: np.nanargmax(x, axis=1))
     assert not (first.mismatches or skipping.mismatches or first.disagreement(first).mismatches)

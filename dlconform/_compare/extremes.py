@@ -21,6 +21,8 @@ from dlconform._oracle.registry import SUBJECTS
 
 _STAND_INS = (0.7, -300.0, 300.0)
 """An element that is the same whichever of these replaces the outliers does not depend on them."""
+_DISCRETE_DRAWS = 12
+"""Of each stand-in, for an output such as an index, which has few values and may stay the same by chance."""
 _NEARLY_INFINITE = 2.0**100
 _MOST_AMPLIFICATION = 8
 
@@ -111,7 +113,7 @@ class OutlierReference(OracleReference):
         if not any(mask.any() for mask in self._outliers.values()):
             return [self._references]
         rng, found = np.random.default_rng(0), []
-        for size in _STAND_INS:
+        for size in _STAND_INS * (1 if all(map(is_float, self._references.values())) else _DISCRETE_DRAWS):
             tamed = {
                 name: np.where(mask, size * rng.uniform(0.5, 1, mask.shape), self._floats[name])
                 for name, mask in self._outliers.items()
