@@ -73,6 +73,8 @@ class Scope:
     """The same for variants that change only values, which cost a compiling target no compilation."""
     spelling_tier: int = _row(-1, standard={PRIMARY | FAST: 2, PRIMARY: 0}, full={PRIMARY: 3})
     """The same for a table's further spellings. They differ above the kernels, so a device's other modes get none."""
+    long_axes: bool = _row(True, full={PRIMARY: True, ACCELERATOR: True, ANY: False})
+    """They are slow, and aim at a device's limits, which its baseline's mode reaches on a CPU."""
     witnesses: bool = _row(False, standard={ANY: True})
     """Whether it gets the witnesses of its known defects, whatever their tier. `full` has their tiers."""
 
@@ -176,6 +178,7 @@ def scope_of(profile: str, kind: Kind) -> Scope:
 def widened(scope: Scope, like: Scope, models: bool) -> Scope:
     """With at least the catalog's cases that `like` has, and its models too if `models`."""
     scope = replace(scope, tier=max(scope.tier, like.tier), value_tier=max(scope.value_tier, like.value_tier))
+    scope = replace(scope, long_axes=scope.long_axes or like.long_axes)
     if scope.spelling_tier >= 0:
         scope = replace(scope, spelling_tier=max(scope.spelling_tier, like.spelling_tier))
     return replace(scope, models=like.models, model_dtypes=like.model_dtypes) if models else scope

@@ -69,7 +69,8 @@ class TargetPlan:
 
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
-        scope, cases = self.scope, self.selection.cases
+        scope = self.scope
+        cases = [case for case in self.selection.cases if scope.long_axes or "long-axis" not in case.sample.traits]
         compiled = {(case.subject, case.sample, case.dtype) for case in cases if case.tier <= scope.tier}
 
         def is_free(case: Case) -> bool:
