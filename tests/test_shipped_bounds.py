@@ -43,6 +43,7 @@ UNWRITTEN = {
     "torch-multi-margin-empty": {"output"},
     "torch-lazy-pixel-shuffle": {"output", "d/dx", "d2/dx", "tangent", "tangent-of-tangent"},
     "tensorflow-adaptive-max-pool-window": {"d/dx"},
+    "mxnet-moments-variance-alone": {"output"},
     "mxnet-gemm-grad-add": {"d/da", "d/db", "d/dc"},
     "mxnet-where-broadcast-grad-add": {"d/dfilling"},
 }

@@ -28,8 +28,10 @@ def rows(x: Any, rank: int, classes: int) -> Any:
 
 def class_loss(from_logits: bool, x: Any, labels: Any, *, F: Any, dtype: str, shapes: Any, reduction: str) -> Any:
     """`from_logits` is Gluon's word for an input of log-probabilities."""
-    scores, flat = rows(x, len(shapes[0]), shapes[0][1]), labels.reshape((-1,)).astype(dtype)
-    if reduction == "sum" and not from_logits:
+    scores, flat = rows(x, len(shapes[0]), shapes[0][1]), labels.reshape((-1,))
+    rounds_labels = dtype == "float16" and shapes[0][1] > 2048
+    flat = flat.astype("float32" if rounds_labels else dtype)
+    if reduction == "sum" and not (from_logits or rounds_labels):  # this operator's labels have the scores' dtype
         return F.softmax_cross_entropy(scores, flat)
     losses = loss.SoftmaxCrossEntropyLoss(from_logits=from_logits)(scores, flat)
     return reduced(losses.reshape(shapes[1]), reduction)

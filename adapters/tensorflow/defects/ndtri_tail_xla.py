@@ -1,6 +1,5 @@
 """XLA computes ndtri from erfinv(2 * x - 1), which loses the digits of a small x."""
 
-import numpy as np
 import tensorflow as tf
 
 x = tf.constant([1e-7])
