@@ -25,6 +25,7 @@ jobs:
           python-version: "3.11"
       - run: bash .ci/run
         env:
+          SHARD: 1/1
           # A CUDA build of torch would fill the runner's disk.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
       - name: Show the summary

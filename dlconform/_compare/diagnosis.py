@@ -96,8 +96,9 @@ def _classify_integers(actual: Array, tolerance: Tolerance, wrong: Array) -> Mis
 
 
 def _broken_tie(actual: Array, tolerance: Tolerance) -> Deviation:
-    members, total = tolerance.broken_tie(actual) or (np.ones(actual.shape, bool), math.nan)
-    tied, seen, budget = np.flatnonzero(members), float(actual[members].sum()), float(tolerance.budget[members].sum())
+    tied, total = tolerance.broken_tie(actual) or (np.arange(actual.size), math.nan)
+    seen, budget = float(actual.flat[tied].sum()), float(tolerance.budget.flat[tied].sum())
+    members = np.isin(np.arange(actual.size), tied).reshape(actual.shape)
     first, error = _index(int(tied[0]), actual.shape), abs(seen - total) / budget if budget else math.inf
     allowed = total - budget, total + budget
     deviation = Deviation(first, seen, total, allowed, error, tied.size, actual.size, tied=tuple(tied.tolist()))

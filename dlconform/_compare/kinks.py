@@ -28,7 +28,7 @@ class Subgradients:
     low: Array
     high: Array
     totals: list[tuple[Array, float]]
-    """Groups of tied elements, and the sum that they must share out."""
+    """Groups of tied elements by their flat indices, and the sum that they must share out."""
 
 
 class Noise(NamedTuple):
@@ -113,23 +113,31 @@ def hull(point: Array, probes: Array, noise: Noise | None = None) -> Subgradient
     """
     low, high = (np.array(extreme.reduce(probes).sum(axis=0)) for extreme in (np.fmin, np.fmax))
     kinked = np.array(high - low > noise.jump) if noise else jumps(low, high)
-    levels, counts = np.unique(point[kinked], return_counts=True)
-    if noise and point.size > 4096:
-        levels = levels[np.argsort(-counts)][:_MOST_TIES]
-    whole, totals = probes.sum(axis=1), []
-    for level in levels:
-        members = np.asarray(point == level) if noise else kinked & (point == level)
-        sums = whole[:, members].reshape(len(probes), -1).sum(axis=1)
+    whole, totals = probes.sum(axis=1).reshape(len(probes), -1), []
+    for members in _ties(point, kinked, among_all=bool(noise)):
+        sums = whole[:, members].sum(axis=1)
         if noise:
             # Not every tied element has had every rank, so they share one range.
-            low[members], high[members], kinked[members] = low[members].min(), high[members].max(), True
+            ends = low.flat[members].min(), high.flat[members].max()
+            low.flat[members], high.flat[members], kinked.flat[members] = *ends, True
             # Rounding leaves the tie unbroken in a few probes.
-            usual = np.abs(sums - np.median(sums)) <= noise.rounding[members].sum()
-            if np.count_nonzero(members) > 1 and usual[-2:].all() and usual.mean() > 0.7:
+            usual = np.abs(sums - np.median(sums)) <= noise.rounding.flat[members].sum()
+            if members.size > 1 and usual[-2:].all() and usual.mean() > 0.7:
                 totals.append((members, float(np.median(sums))))
-        elif np.ptp(sums) <= _JUMP * np.sum((high - low)[members]):
+        elif np.ptp(sums) <= _JUMP * np.sum(high.flat[members] - low.flat[members]):
             totals.append((members, float(sums.mean())))
     return Subgradients(kinked, low, high, totals)
+
+
+def _ties(point: Array, kinked: Array, among_all: bool) -> list[Array]:
+    """For each value at a kink, the flat indices of the elements that have it: all, or only the kinked ones."""
+    levels, counts = np.unique(point[kinked], return_counts=True)
+    if among_all and point.size > 4096:
+        levels = levels[np.argsort(-counts)][:_MOST_TIES]
+    places = np.arange(point.size) if among_all else np.flatnonzero(kinked)
+    places = places[np.argsort(point.flat[places], kind="stable")]
+    starts, stops = (np.searchsorted(point.flat[places], levels, side) for side in ("left", "right"))
+    return [places[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
 def _stepped(leaves: Tensors, offsets: Tensors, sign: int) -> Tensors:

@@ -66,9 +66,9 @@ class Tolerance:
         return float(self.excess(actual).max(initial=0.0))
 
     def broken_tie(self, actual: Array) -> tuple[Array, float] | None:
-        """A group of tied elements that shares out the wrong total, and the right one."""
+        """The flat indices of tied elements that share out the wrong total, and the right one."""
         for members, total in self.totals:
-            if abs(actual[members].sum() - total) > self.budget[members].sum():
+            if abs(actual.flat[members].sum() - total) > self.budget.flat[members].sum():
                 return members, total
         return None
 
@@ -96,7 +96,7 @@ class Tolerance:
             value=start + times * self.value,
             budget=times * self.budget + relative * abs(start),
             hull=self.hull and (start + times * self.hull[0], start + times * self.hull[1]),
-            totals=[(members, start * members.sum() + times * total) for members, total in self.totals],
+            totals=[(members, start * members.size + times * total) for members, total in self.totals],
         )
 
 
