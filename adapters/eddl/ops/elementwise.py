@@ -18,6 +18,7 @@ def alike(*layers: Layer) -> list[Layer]:
 
 
 def softmax(x: Layer, *, axis: int, shapes: Sequence[Any]) -> Layer:
+    require(shapes[0][axis] <= 2**17, "EDDL's softmax sums a Jacobian, which takes hours along a longer axis")
     return eddl.Softmax(x, inner_axis(axis, len(shapes[0])) + 1)  # this layer alone counts the batch
 
 
