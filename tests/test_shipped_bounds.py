@@ -41,6 +41,7 @@ WITHOUT_SIZE |= {"onnxruntime-add-initializer-optimized", "onnxruntime-prepacked
 # These read memory that nobody wrote, so in these tensors any value is the defect itself.
 UNWRITTEN = {
     "torch-multi-margin-empty": {"output"},
+    "torch-median-expanded-axis": {"output"},
     "torch-lazy-pixel-shuffle": {"output", "d/dx", "d2/dx", "tangent", "tangent-of-tangent"},
     "tensorflow-adaptive-max-pool-window": {"d/dx"},
     "mxnet-moments-variance-alone": {"output"},

@@ -72,12 +72,18 @@ def expanded(net, x):
     return net.Neg(wide, into=wide)
 
 
+def expanded_and_reshaped(net, x):
+    wide = net.Reshape(net.Expand(net.Neg(column(net, x, 0)), shape=[2, 3]), shape=[2, 1, 3])
+    return net.Neg(wide, into=wide)
+
+
 @pytest.mark.parametrize(
     ("program", "complaint"),
     [
         (after_a_reshape, "may be its view or its copy"),
         (overlapping, "overlaps another input"),
         (expanded, "holds an element twice"),
+        (expanded_and_reshaped, "holds an element twice"),
         (lambda net, x: net.Neg(x, into=column(net, x, 0)), "has not the shape"),
     ],
 )

@@ -7,6 +7,7 @@ _NO_FORWARD = "PyTorch has no forward-mode derivative for this operator"
 _NO_SECOND = "PyTorch has no second derivative for this operator"
 _DATA_DEPENDENT = "PyTorch cannot compile a shape, a branch or a scalar index that depends on values into one graph"
 _NOT_STRIDED = "this collective takes only contiguous tensors"
+_NOT_IN_PLACE = "PyTorch cannot differentiate this in place"
 _NOT_HERE = "this device has no kernel"
 _ATEN = r"(?P<kernel>aten(::|\.)\w+(\.\w+)?)"
 _ALWAYS = ("open", "run", "forward_mode", "second_order", "write", "read", "step", "move", "save", "load")
@@ -36,9 +37,8 @@ REFUSALS = (
         r"for gradient computation has been modified by an inplace", "autograd needs a value that a write replaced"
     ),
     Refusal(r"output of a function that returns multiple views", "autograd allows no write to a part of a split"),
-    Refusal(
-        r"derivative for 'inplace version of \w+' is not implemented", "PyTorch cannot differentiate this in place"
-    ),
+    Refusal(r"derivative for 'inplace version of \w+' is not implemented", _NOT_IN_PLACE),
+    Refusal(r"In-place \w+ backward calculation is triggered with a negative slope", _NOT_IN_PLACE),
     Refusal(r"Double backward is unsupported for \w+ when >1 zeros", _NO_SECOND, methods=("second_order",)),
     Refusal(r"Batching rule not implemented for \S+ We could not generate", "vmap has no rule for this operator"),
     Refusal(r"vmap: It looks like you're attempting to use a Tensor in some data-dep", "vmap cannot branch on values"),

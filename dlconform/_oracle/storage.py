@@ -45,6 +45,8 @@ class Storage:
         self._places: dict[str, Array] = {}
         """Where each element of a value lies in its flattened base."""
         self._maybe_shared: list[set[str]] = []
+        self._maybe_repeating: set[str] = set()
+        """Results that, if they are views, hold an element twice."""
         self._undefined: set[str] = set()
 
     def follow(self, node: Node, results_for: Callable[[Array], Sequence[Array]]) -> None:
@@ -57,6 +59,7 @@ class Storage:
         elif node.op in VIEWS_OR_COPIES:
             linked = {self._base(str(node.inputs[0])), *node.outputs}
             self._maybe_shared.append(linked.union(*(group for group in self._maybe_shared if group & linked)))
+            self._maybe_repeating.update(node.outputs if self._may_repeat(str(node.inputs[0])) else ())
 
     def require_defined(self, names: Sequence[str]) -> None:
         for name in (name for name in names if self._base(name) in self._undefined):
@@ -80,13 +83,19 @@ class Storage:
         faults = {
             "has not the shape of the one result": [np.shape(self._values[each]) for each in node.outputs]
             != [places.shape],
-            "holds an element twice": np.unique(places).size < places.size,
+            "holds an element twice": self._may_repeat(into),
             "overlaps another input": any(np.isin(self._places_of(name), places).any() for name in neighbours),
             "lies in a weight": base in (*graph.params, *graph.buffers),
             "lies in an input that is not among the outputs": base in graph.inputs and base not in graph.outputs,
         }
         for fault in (fault for fault, found in faults.items() if found):
             raise UsageError(f"{node.name} writes to {into}, which {fault}")
+
+    def _may_repeat(self, name: str) -> bool:
+        places = self._places.get(name)
+        return self._base(name) in self._maybe_repeating or (
+            places is not None and np.unique(places).size < places.size
+        )
 
     def _base(self, name: str) -> str:
         return self._bases.get(name, name)
