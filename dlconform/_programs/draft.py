@@ -153,12 +153,16 @@ class Draft(Builder):
         )
 
     def _has_one_dtype(self, node: Node) -> bool:
-        """Frameworks promote mixed dtypes each in their own way. Indices and masks do not count."""
+        """Frameworks promote mixed dtypes each in their own way, and so an integer and a float setting.
+
+        Indices and masks do not count.
+        """
         subject = SUBJECTS[node.op]
         data = (name for at, name in enumerate(node.inputs) if name and at not in subject.index_inputs)
         found = {self._dtype_of(name) for name in (*data, node.into) if name}
         # A table makes its constants in the program's dtype, so after a cast to another float it must need none.
         fits = not found & {*FLOATS} - {self.dtype} or node.op in VIEWS or (node.op in _BARE and not node.changed)
+        fits &= found <= {*FLOATS} or not any(isinstance(node.attrs[name], float) for name in node.changed)
         return subject.converts or (len(found) <= 1 and found <= {*subject.dtypes} and fits)
 
     def _shares_state(self, node: Node) -> bool:
