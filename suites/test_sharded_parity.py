@@ -27,8 +27,8 @@ from ._collectives import COLLECTIVES, judge_collective
 pytestmark = pytest.mark.device_parity
 
 _BY_ROWS = sharded(["x"], 0)
-_TRANSPOSED = replace(_BY_ROWS, name="transposed-shards", layouts={"x": "transposed"})
-_STRIDED = replace(_BY_ROWS, name="strided-shards", layouts={"x": "strided"})
+_TRANSPOSED = replace(_BY_ROWS, name="transposed-shards", needs=Capability.COLLECTIVES, layouts={"x": "transposed"})
+_STRIDED = replace(_BY_ROWS, name="strided-shards", needs=Capability.COLLECTIVES, layouts={"x": "strided"})
 
 
 @cases(TargetPlan.sharded, on="sharded")

@@ -102,6 +102,7 @@ def test_a_draft_refuses_a_step_and_is_then_as_before():
     assert not net.attempt(lambda net: net.Log(net.Neg(x)))
     assert not net.attempt(lambda net: net.MatMul(x, x))
     assert not net.attempt(lambda net: net.Sub(x, x))
+    assert not net.attempt(lambda net: net.AddScalar(net.ArgMax(x, axis=1), value=-0.25))
     assert (list(net.nodes), list(net.values)) == ([], [x])
     with pytest.raises(Rejected):  # whether the input changes is up to the framework
         view = net.Reshape(x, shape=(12,))

@@ -19,6 +19,7 @@ _KINDS_OF_CALL = (
     Capability.SECOND_ORDER,
     Capability.VMAP,
     Capability.WRITES,
+    Capability.COLLECTIVES,
 )
 
 
