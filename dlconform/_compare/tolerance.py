@@ -37,7 +37,8 @@ class Tolerance:
 
     def comparable(self, actual: Array) -> Array:
         """In a type that holds its values."""
-        return np.asarray(actual, np.float64)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            return np.asarray(actual, np.float64)
 
     def excess(self, actual: Array) -> Array:
         """Each element's error, in budgets. Above 1 is wrong."""
