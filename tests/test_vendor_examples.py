@@ -94,3 +94,4 @@ def test_dynamic_shapes_leave_attributes_constant(tmp_path):
     options = "--compiler=aot_eager", "--target=torch/cpu/aot_eager-dynamic", "--profile=standard"
     found = run(tmp_path, *options, "--op=WrittenSoftmax,ActivationMaxPool")
     assert [each["outcome"] for each in found.where(variant="")] == ["pass", "pass"], found.output
+    assert {each["outcome"] for each in found.results} == {"pass"}, found.output

@@ -103,17 +103,17 @@ class BackendPool:
         )
 
     def _launch(self, key: _Key, backend: Discovery, variables: dict[str, str]) -> BackendProcess:
-        adapter, cache = load_backend(backend.name).adapter, self._cache(backend)
+        entry, cache = load_backend(backend.name), self._cache(backend)
         if key not in self._templates or not self._templates[key].alive:
             self._drop(key)
             folder = self._folder(cache, variables)
-            self._templates[key] = started = start(load_backend(backend.name), backend.interpreter, variables, folder)
-            if not started.request("prepare", adapter, timeout=START_TIMEOUT):
+            self._templates[key] = started = start(entry, backend.interpreter, variables, folder)
+            if not started.request("prepare", entry.adapter, timeout=START_TIMEOUT):
                 self._live[key] = self._templates.pop(key)
         if key in self._templates:
             self._live[key] = self._templates[key].fork()
         process = self._live[key]
-        process.request("load", adapter, timeout=START_TIMEOUT)
+        process.request("load", entry.adapter, timeout=START_TIMEOUT)
         if cache:
             process.failed_calls = cache.failed_calls
             process.request("log_loads", str(cache.load_log), timeout=START_TIMEOUT)

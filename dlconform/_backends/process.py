@@ -26,7 +26,7 @@ _FORK_TIMEOUT = 300.0
 
 
 class BackendProcess:
-    """The talk with one worker, whether it was started or forked."""
+    """The connection to one backend process, whether it was started or forked."""
 
     def __init__(self, scratch: Path) -> None:
         self.scratch = scratch

@@ -112,8 +112,9 @@ def _trace(
         attrs = {**node.attrs, "training": training} if subject.takes_training else node.attrs
         inputs = [None if name is None else values[name] for name in node.inputs]
         inputs = list(map(hold, inputs)) if hold else inputs
-        large = len(node.outputs) == 1 < len(graph.nodes) and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
-        function = functools.partial(_recomputed(subject.function) if large else subject.function, **attrs)
+        large = len(node.outputs) == 1 and math.prod(graph.shapes.get(node.outputs[0], ())) > _LARGE
+        recomputes = large and len(graph.nodes) > 1  # for a lone node it would save no memory
+        function = functools.partial(_recomputed(subject.function) if recomputes else subject.function, **attrs)
         for name, value in zip(node.outputs, results_of(node, function, *inputs), strict=True):
             rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
             values[name] = disturb(value, inputs) if rounds and disturb else value

@@ -153,7 +153,7 @@ class Draft(Builder):
         )
 
     def _has_one_dtype(self, node: Node) -> bool:
-        """Frameworks promote mixed dtypes each in their own way, and so an integer and a float setting.
+        """Frameworks promote mixed dtypes each in their own way, as they do integers with a float attribute.
 
         Indices and masks do not count.
         """

@@ -127,13 +127,10 @@ class Selection:
             return frozenset(self.options.cases)
         found: set[str] = set()
         for plan in (plan for plan in self.plans if plan.scope.witnesses):
-            own = {case.id for case in plan.catalog()}
-            checks = (each.rpartition("@") for each in self._witnesses)
-            found |= {
-                f"{name}@{target}"
-                for name, _, target in checks
-                if target == plan.target.name and name.partition("/")[2] not in own
-            }
+            suffix = f"@{plan.target.name}"
+            if witnesses := [each for each in self._witnesses if each.endswith(suffix)]:
+                own = {case.id + suffix for case in plan.catalog()}
+                found |= {each for each in witnesses if each.partition("/")[2] not in own}
         return frozenset(found)
 
     @functools.cached_property
