@@ -15,12 +15,21 @@ from support import DLCONFORM
 
 OPS = "Sigmoid,Conv,Elu,Softsign,Cosh,Atan,Erf,Log1p,Mish,CumSum,Softmax,AveragePool,Hypot,Flip,HuberLoss,Lerp,Det,Gelu"
 FAULTS = """
-import torch, torch.nn.functional as F
+import inspect, torch, torch.nn.functional as F
 import torch._decomp.decompositions_for_jvp  # compiles some of these functions from their source
 
 def patch(owner, name, change):
     real = getattr(owner, name)
-    setattr(owner, name, lambda *arguments, **keywords: change(real(*arguments, **keywords), *arguments, **keywords))
+
+    def planted(*arguments, **keywords):
+        y = real(*arguments, **keywords)
+        try:
+            inspect.signature(change).bind(y, *arguments, **keywords)
+        except TypeError:  # another spelling, where this error would be a further fault
+            return y
+        return change(y, *arguments, **keywords)
+
+    setattr(owner, name, planted)
 
 def backward(y, change):
     if y.requires_grad:
