@@ -5,6 +5,11 @@ import json
 import pytest
 from planting import run_planted
 
+from dlconform import fixtures
+from dlconform._backends.batching import batches
+from dlconform._cases.derivation import cases_of
+from dlconform._oracle.registry import SUBJECTS
+
 # The toy adapter as a compiler: it takes a graph of many nodes, and logs the operators of each that it opens.
 COMPILER = """
 import json
@@ -52,6 +57,16 @@ def test_value_variants_share_one_compilation(tmp_path):
     assert {result["variant"] for result in results} >= {"", "zeros", "ties", "large", "small"}
     assert not failures(results)
     assert [sorted(graph) for graph in opened] == [sorted(OPS)]
+
+
+def test_long_axes_do_not_add_up_in_one_batch():
+    fixtures.load()
+    plain = [case for op in OPS for case in cases_of(SUBJECTS[op]) if case.id.endswith("/float32")]
+    found = batches(plain)
+    longest = [case for case in plain if case.elements > 2**20]
+    assert len(longest) == len(OPS) and found.keys() == set(plain)
+    assert all(found[case] == [case] for case in longest)
+    assert all(len(found[case]) > 1 for case in plain if case not in longest)
 
 
 def test_a_fault_at_one_variants_values_is_blamed_on_that_case_alone(tmp_path):

@@ -1,6 +1,6 @@
 """Joins many cases into one graph, so that a compiling target pays its overhead once."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ from dlconform._model.interface import FellBack, Unsupported
 from dlconform._model.remote import FRAMEWORK_ERRORS, Died, GivenUp, Raised
 
 _MOST_PROGRAMS = 24
+_MOST_ELEMENTS = 2**20
+"""Of a batch's inputs, so that long axes do not add up to gigabytes."""
 _Value = TypeVar("_Value")
 
 
@@ -118,12 +120,18 @@ def batches(cases: Iterable[Case]) -> dict[Case, list[Case]]:
         )
         program = (case.subject, case.sample, case.dtype, case.spelling) if case.variant.keeps_program else case
         programs.setdefault(program, []).append(case)
-    found: dict[Case, list[Case]] = {}
-    for members in (list(programs.values()) for programs in kinds.values()):
-        for start in range(0, len(members), _MOST_PROGRAMS):
-            batch = [case for program in members[start : start + _MOST_PROGRAMS] for case in program]
-            found |= dict.fromkeys(batch, batch)
-    return found
+    return {case: batch for programs in kinds.values() for batch in _filled(programs.values()) for case in batch}
+
+
+def _filled(programs: Iterable[list[Case]]) -> Iterator[list[Case]]:
+    batch: list[Case] = []
+    count = elements = 0
+    for program in programs:
+        if batch and (count == _MOST_PROGRAMS or elements + program[0].elements > _MOST_ELEMENTS):
+            yield batch
+            batch, count, elements = [], 0, 0
+        batch, count, elements = batch + program, count + 1, elements + program[0].elements
+    yield batch
 
 
 def programs_of(concretes: Mapping[Case, ConcreteCase]) -> list[list[Case]]:

@@ -1,7 +1,8 @@
 """Keeps recent work on a case, which the checks of all targets share."""
 
+import operator
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
@@ -12,15 +13,21 @@ from dlconform._compare.parts import forward_only
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.target import Target
 
-_MOST_KEPT = 600
+_MOST_ELEMENTS = 2**20
+"""Of the kept cases' inputs together. Each element stands for some hundred bytes of values, budgets and runs."""
+_MOST_CASES = 256
 _Value = TypeVar("_Value")
+
+
+class _Work(NamedTuple):
+    by_topic: dict[Hashable, Any]
+    weight: int
 
 
 class CaseCache:
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._small: LRUCache[Hashable, Any] = LRUCache(_MOST_KEPT)
-        self._models: LRUCache[Case, dict[Hashable, Any]] = LRUCache(1)  # models are large
+        self._cases: LRUCache[Case, _Work] = LRUCache(_MOST_ELEMENTS, operator.attrgetter("weight"))
 
     def concrete(self, case: Case, target: Target) -> ConcreteCase:
         def make() -> ConcreteCase:
@@ -34,12 +41,19 @@ class CaseCache:
         return self.get(case, topic, lambda: oracle_for(self.concrete(case, target), target.arithmetic))
 
     def get(self, case: Case, topic: Hashable, make: Callable[[], _Value]) -> _Value:
-        store = self._store(case)
-        value: _Value = store[case, topic] if (case, topic) in store else store.setdefault((case, topic), make())
+        work = self._cases.get(case) or self._cases.setdefault(case, _Work({}, _weight(case)))
+        if topic not in work.by_topic:
+            work.by_topic[topic] = make()
+            self._cases[case] = work  # the rest of its batch may have pushed it out
+        value: _Value = work.by_topic[topic]
         return value
 
     def forget(self, case: Case, topic: Hashable) -> None:
-        self._store(case).pop((case, topic), None)
+        if work := self._cases.get(case):
+            work.by_topic.pop(topic, None)
 
-    def _store(self, case: Case) -> "LRUCache[Hashable, Any] | dict[Hashable, Any]":
-        return self._models.setdefault(case, {}) if case.subject.kind == "model" else self._small
+
+def _weight(case: Case) -> int:
+    if case.subject.kind == "model":  # the values between its layers outweigh its inputs
+        return _MOST_ELEMENTS
+    return min(max(case.elements, _MOST_ELEMENTS // _MOST_CASES), _MOST_ELEMENTS)

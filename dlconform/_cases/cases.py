@@ -1,6 +1,7 @@
 """Cases: a sample, a dtype and a variant. Values are drawn only when a case is made concrete."""
 
 import functools
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -44,6 +45,11 @@ class Case:
         if not self.spelling:
             return plan
         return replace(plan, graph=replace(plan.graph, nodes=(replace(plan.graph.nodes[0], spelling=self.spelling),)))
+
+    @property
+    def elements(self) -> int:
+        """Of all its inputs and weights."""
+        return sum(math.prod(spec.shape) for spec in self.blueprint.leaves.values())
 
     @property
     def runs_alone(self) -> bool:
