@@ -156,6 +156,17 @@ def test_an_entry_matches_a_mismatch_by_its_fields(tmp_path, keys, explained, ot
     assert not entry.explains(situation(), replace(MISMATCH, **other))
 
 
+def test_the_default_run_has_a_witness_beyond_its_tiers_and_a_pass_of_it_means_fixed(tmp_path):
+    witness = "gradients/Sin(x=2x3x2x2)/float64/zeros@planted/cpu/eager"
+    entry = 'id = "old"\nbackend = "planted"\nsummary = "s"\nops = "Sin"\ndiagnosis = "scaled"\n'
+    (tmp_path / "mine.toml").write_text(f'[[defect]]\n{entry}witnesses = "{witness}"\n')
+    options = ("--op", "Sin", "--dtype", "float64", "--profile", "standard")
+    assert not run_planted(tmp_path, "", *options, base="numpy").where(id=witness)
+    outcome = run_planted(tmp_path, "", *options, "--known", "mine.toml", base="numpy")
+    assert outcome.where(id=witness, outcome="pass")
+    assert [line for line in outcome.output.splitlines() if "fixed" in line.lower() and "old" in line]
+
+
 def test_a_release_from_before_a_defect_has_not_fixed_it(tmp_path):
     template = '[[defect]]\nid = "seen-{0}"\nbackend = "planted"\nsummary = "s"\ndiagnosis = "scaled"\nseen = "{0}"\n'
     (tmp_path / "mine.toml").write_text(template.format("1.2") + template.format("1.3"))

@@ -15,6 +15,8 @@ from support import backend, lacking
 from dlconform import fixtures
 from dlconform._backends.discovery import load_backend, registered
 from dlconform._known.reading import read_defects
+from dlconform._pytest.options import Options
+from dlconform._pytest.selection import Selection
 
 ROOT = Path(__file__).parent.parent
 FILES = {name: path for name in registered() if (path := load_backend(name).known_defects) and path.exists()}
@@ -83,6 +85,24 @@ def test_the_scripts_fail_their_last_assertion(name, tmp_path):
     may_hide = {Path(entry["script"]).name: 0 for entry in entries(name) if entry.get("intermittent")}
     failed = {script for script, status in statuses.items() if status not in (1 << 8, may_hide.get(script))}
     assert not failed, done.stderr[-3000:]
+
+
+def test_each_witness_from_the_catalog_is_a_case_of_some_profile():
+    """One that is not would never run, so its defect would be neither met nor seen fixed."""
+    fixtures.load()
+    names = [name for name in FILES if name != "eddl"]
+    witnesses = [each for name in names for d in read_defects(FILES[name], [name], name) for each in d.witnesses]
+    selection = Selection(Options(profile="full"), [backend(name) for name in names])
+    subjects = {case.subject.name for case in selection.cases}
+    cases = {each.partition("/")[2] for each in witnesses}
+    cases = {each for each in cases if each.partition("(")[0] in subjects}
+    assert len(cases) > 200
+    for plan in selection.discovered:
+        suffix = f"@{plan.target.name}"
+        if own := {each for each in cases if each.endswith(suffix)}:
+            # A mode on request gets its further cases from --op.
+            planned = selection.cases if plan.target.spec.on_request else plan.catalog()
+            assert own - {case.id + suffix for case in planned} == set()
 
 
 def test_the_page_of_defects_is_current():

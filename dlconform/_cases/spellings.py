@@ -15,8 +15,8 @@ from dlconform._oracle.registry import Subject
 _TIERS = {
     **dict.fromkeys(("zeros", "equal", "large", "small"), 0),
     **dict.fromkeys(("transposed:inputs", "transposed:first-input"), 2),
-    **dict.fromkeys(("blank", "landmarks", "ties", "strided:inputs", "forward-mode", "second-order"), 3),
-    "second-order:zeros": 4,
+    **dict.fromkeys(("blank", "landmarks", "ties", "strided:inputs", "forward-mode"), 3),
+    **dict.fromkeys(("second-order", "second-order:zeros"), 3),
 }
 
 
