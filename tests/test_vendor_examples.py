@@ -89,6 +89,17 @@ def test_a_compiler_that_is_listed_but_not_installed_is_a_usage_error():
     assert (done.returncode, "the compiler tvm is not installed" in done.stderr) == (4, True), done.stderr
 
 
+def test_a_defect_of_pytorchs_tracing_is_not_the_compilers(tmp_path):
+    backend("torch")
+    shutil.copy(TESTS.parent / "examples" / "vendor" / "acme_compiler.py", tmp_path)
+    options = "--preload=torch=acme_compiler", "--compiler=acme", "--target=torch/cpu/acme", "--op=Polygamma"
+    found = run(tmp_path, *options, "--case=*/float32/in-place@*")
+    assert [(each["known"], each["blamed"]) for each in found.results] == [
+        ("torch-polygamma-in-place-compiled", "torch/cpu/aot_eager")
+    ]
+    assert (found.status, "Yours: 0 new, 0 known. Inherited: 0 new, 1 known" in found.output) == (0, True)
+
+
 def test_dynamic_shapes_leave_attributes_constant(tmp_path):
     backend("torch")
     options = "--compiler=aot_eager", "--target=torch/cpu/aot_eager-dynamic", "--profile=standard"

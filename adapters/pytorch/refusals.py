@@ -43,7 +43,7 @@ REFUSALS = (
     Refusal(r"Batching rule not implemented for \S+ We could not generate", "vmap has no rule for this operator"),
     Refusal(r"vmap: It looks like you're attempting to use a Tensor in some data-dep", "vmap cannot branch on values"),
     Refusal(r"it must override the setup_context", "torch.func takes no custom function without setup_context"),
-    Refusal(r"Attempted to call op with non-contiguous `out=` tensor", "Dynamo traces no strided `out=`"),
+    Refusal(r"Attempted to call op with non-contiguous `out=`", "Dynamo traces no strided `out=`"),
     Refusal(r"Unsupported: Dynamic shape operator", _DATA_DEPENDENT),
     Refusal(
         r"(UserError|DependentSymNode): Could not (guard on|extract .*) data-dependent expression",

@@ -28,6 +28,8 @@ _EVERYTHING = (*_STRIDED, Capability.MOVE)
 _WITHOUT_FLOAT64 = tuple(dtype for dtype in DTYPES if dtype != "float64")
 _STORED_ONLY = (*FLOAT8, "uint16", "uint32", "uint64")
 """Even the CPU does not add these."""
+_FRONT_END = "aot_eager"
+"""Dynamo and AOTAutograd, on eager kernels."""
 _DECOMPOSING = "aot_eager_decomp_partition"
 """Inductor's decompositions and partitioner, without its generated code."""
 
@@ -51,7 +53,8 @@ def discover() -> list[Target]:
         for index in range(torch.accelerator.device_count()):
             targets += _vendor_targets(torch.device(accelerator.type, index))
     on_request = [each for target in targets if target.compiler for each in _with_options(target)]
-    on_request += [replace(_compiled(each, _DECOMPOSING), on_request=True) for each in _compilable(targets)]
+    for compiler in (_FRONT_END, _DECOMPOSING):
+        on_request += [replace(_compiled(each, compiler), on_request=True) for each in _compilable(targets)]
     return targets + on_request
 
 
@@ -182,7 +185,8 @@ def _mixed(eager: Target, mode: str, arithmetic: str) -> Target:
 def _compiled(eager: Target, compiler: str) -> Target:
     capabilities = (*_FIRST_ORDER, *_VIEWS, *_SWITCHES)  # a compiled function takes no dual tensor or double backward
     mode = f"compile-{compiler}" if compiler in ("eager", "tf32", "ddp", "fsdp", "dtensor", *MODES) else compiler
-    return replace(eager, mode=mode, compiler=compiler, capabilities=capabilities, cost=Cost.HIGH, batched=True)
+    compiled = replace(eager, mode=mode, compiler=compiler, capabilities=capabilities, cost=Cost.HIGH, batched=True)
+    return compiled if (eager.device, compiler) == ("cpu", _FRONT_END) else replace(compiled, front_end=_FRONT_END)
 
 
 def _with_options(compiled: Target) -> list[Target]:

@@ -94,10 +94,10 @@ class CaseRunner:
         return runs, self.judge_network(target, concrete, judge_by) if case.subject.kind == "model" else judge_by(None)
 
     def _may_join(self, target: BackendTarget, case: Case) -> bool:
-        """A case that the baseline refuses would likely fail its whole batch. A compiling baseline is not asked."""
-        if case.variant.shards:  # no baseline has a mesh
+        """An error or a wrong shape on the baseline would likely fail a whole batch. A compiling one is not asked."""
+        if case.variant.shards or target.baseline is None or target.baseline.spec.batched:  # no baseline has a mesh
             return True
         try:
-            return target.baseline is None or target.baseline.spec.batched or bool(self.run(target.baseline, case))
+            return all(each.diagnosis != "wrong-shape" for each in self.run(target.baseline, case)[1].mismatches)
         except FRAMEWORK_ERRORS:
             return False

@@ -48,6 +48,10 @@ class BackendTarget:
         """Whether a fault that the framework's own CPU targets have too is charged to those."""
         return bool(self.baseline and (self.spec.vendor or self.spec.hardware or self.spec.on_request))
 
+    def is_beside(self, other: "BackendTarget") -> bool:
+        """Whether the two are modes of one device."""
+        return self.backend is other.backend and self.spec.device == other.spec.device
+
     def has(self, *capabilities: Capability) -> bool:
         return all(capability in self.spec.capabilities for capability in capabilities)
 

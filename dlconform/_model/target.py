@@ -94,6 +94,8 @@ class Target:
     """False for a target that only runs forward. Its calls have no cotangents, and it gets no check of gradients."""
     ranks: int = 1
     """The number of processes or devices over which it shards or replicates."""
+    front_end: str = ""
+    """The mode that runs this compiler's front end on the baseline's kernels. What is wrong there too is inherited."""
 
 
 def names_target(pattern: str, target: str) -> bool:

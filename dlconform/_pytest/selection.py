@@ -59,13 +59,14 @@ class TargetPlan:
 
     @property
     def ancestors(self) -> list["TargetPlan"]:
-        """Where the framework's own faults would show too: the baseline, and this mode or compiler on its device."""
+        """Where the framework's own faults would show too: the baseline, this mode beside it, and its front end."""
         baseline, spec = self.target.baseline, self.target.spec
         if not (baseline and self.target.inherits):
             return []
-        plain = replace(baseline.spec, mode=spec.compiler or spec.mode)
-        names = baseline.name, self.target.backend.target_name(plain)
-        return [plan for plan in self.selection.discovered if plan.target.name in names and not plan.target.inherits]
+        cpu = {plan.target.spec.mode: plan for plan in self.selection.discovered if plan.target.is_beside(baseline)}
+        own = [cpu[mode] for mode in dict.fromkeys((baseline.spec.mode, spec.compiler or spec.mode)) if mode in cpu]
+        front_end = [cpu[spec.front_end]] if spec.front_end in cpu else []
+        return [plan for plan in own if not plan.target.inherits] + front_end
 
     def catalog(self) -> list[Case]:
         """The cases of operators and chains."""
