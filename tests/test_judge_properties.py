@@ -209,3 +209,13 @@ def test_errors_within_each_budget_may_still_be_too_many():
     signs = np.resize([1, -1], 64)
     (mismatch,) = verdict_on(concrete, lambda gradient: gradient * (1 + 0.012 * signs)).mismatches
     assert (mismatch.diagnosis, [cause.name for cause in mismatch.causes]) == ("precision", ["noisy"])
+
+
+def test_a_second_derivative_in_mixed_precision_still_shows_a_wrong_element():
+    case = next(each for each in cases_of(SUBJECTS["Softmax"]) if each.variant.name == "second-order")
+    concrete = case.concrete(0, "bfloat16")
+    outputs, gradients = ({name: x.astype(np.float32) for name, x in each.items()} for each in evaluate(concrete))
+    reference = OracleReference(concrete, "bfloat16")
+    assert not judge(reference, Run(outputs, gradients)).mismatches
+    gradients["x"].flat[np.abs(gradients["x"]).argmax()] *= -1
+    assert [each.tensor for each in judge(reference, Run(outputs, gradients)).mismatches] == ["d2/dx"]

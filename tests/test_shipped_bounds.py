@@ -44,6 +44,7 @@ UNWRITTEN = {
     "torch-median-expanded-axis": {"output"},
     "torch-lazy-pixel-shuffle": {"output", "d/dx", "d2/dx", "tangent", "tangent-of-tangent"},
     "tensorflow-adaptive-max-pool-window": {"d/dx"},
+    "tensorflow-conv3d-bfloat16-deep-kernel": {"d/dw"},
     "mxnet-moments-variance-alone": {"output"},
     "mxnet-gemm-grad-add": {"d/da", "d/db", "d/dc"},
     "mxnet-where-broadcast-grad-add": {"d/dfilling"},

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.fx.experimental.symbolic_shapes  # or each forked process would import it at its first backward pass
 
 from dlconform.adapter import Adapter, Array, Capability, Executor, Graph, Memory, Target, gather_tables
 

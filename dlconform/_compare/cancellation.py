@@ -1,7 +1,8 @@
 """What the oracle's own formulas lose in single precision. docs/method.md has the reasoning.
 
 Jitter moves two terms that cancel exactly by the same amount, as in the gradient of x / x, and misses their rounding.
-The catalog's samples avoid such terms or declare them as slack. A generated program may have them anywhere.
+The catalog's samples avoid such terms or declare them as slack. A generated program may have them anywhere,
+and so may a second derivative.
 """
 
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ _STEP = 2.0**-16
 """Far enough for other roundings, and near enough for terms of the same size."""
 
 _single = primitive(lambda value: np.asarray(value, np.float32))
-defvjp(_single, lambda ans, value: lambda cotangent: np.asarray(cotangent, np.float32))
+defvjp(_single, lambda ans, value: _single)
 
 
 def in_both_precisions(concrete: ConcreteCase) -> Iterator[tuple[Evaluation, Evaluation]]:

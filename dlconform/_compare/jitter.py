@@ -115,11 +115,13 @@ def jittered(concrete: ConcreteCase, size: float, pair: int) -> Iterator[tuple[T
         # A fresh bias is exactly zero, and can leave a value exactly on a kink, where either slope is right.
         for name in (name for name in concrete.graph.params if not leaves[name].all()):
             leaves[name] = np.where(leaves[name] == 0, shake.noise(leaves[name]) * size, leaves[name])
-        # A gradient that sums many cotangents is wrong relative to them, and need not depend on any leaf.
-        cotangents = {name: widen(g) * (1 + shake.noise(g) / 4) for name, g in concrete.call.cotangents.items()}
-        yield evaluate(
-            replace(concrete, call=replace(concrete.call, cotangents=cotangents)), leaves, shake.between_nodes
+        # A derivative that sums many cotangents or tangents is wrong relative to them, and need not depend on any leaf.
+        cotangents, tangents = (
+            {name: widen(g) * (1 + shake.noise(g) / 4) for name, g in seeds.items()}
+            for seeds in (concrete.call.cotangents, concrete.call.tangents)
         )
+        call = replace(concrete.call, cotangents=cotangents, tangents=tangents)
+        yield evaluate(replace(concrete, call=call), leaves, shake.between_nodes)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,9 @@ class OracleReference(Reference):
             yield (tolerance := replace(tolerance, budget=factor * tolerance.budget))
         if key.field == "gradients" and self._rough:
             yield replace(tolerance, free=tolerance.free | self._rough[key.name])
-        if self.concrete.is_generated and tolerance.budget.any():
+        # A mixed mode rounds between the steps of one operator, and a second derivative's terms cancel there.
+        in_steps = self.arithmetic and (self.concrete.method == "second_order" or self.call.nested)
+        if (self.concrete.is_generated or in_steps) and tolerance.budget.any():
             yield tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
 
     @functools.cached_property
