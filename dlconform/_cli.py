@@ -113,6 +113,7 @@ def _joined(words: Sequence[str]) -> list[str]:
 
 def _backends(args: argparse.Namespace) -> int:
     from dlconform._backends.discovery import discover, registered
+    from dlconform._model.dtypes import ALL_DTYPES
     from dlconform._pytest.options import read_compilers, read_preloads, read_pythons
 
     names = [match_name("backend", name, registered()) for name in args.backend] or list(registered())
@@ -127,7 +128,8 @@ def _backends(args: argparse.Namespace) -> int:
             print(f"  preloaded: {', '.join(backend.modules)}")
         width = max(len(backend.target_name(target)) for target in backend.targets)
         for target in backend.targets:
-            facts = [" ".join(target.dtypes), target.hardware, "(only when named)" if target.on_request else ""]
+            dtypes = "every dtype" if set(target.dtypes) == set(ALL_DTYPES) else " ".join(target.dtypes)
+            facts = [dtypes, target.hardware, "(only when named)" if target.on_request else ""]
             print(_printable(f"  {backend.target_name(target):{width}}  {'  '.join(filter(None, facts))}"))
         if backend.compilers:
             print(_printable(f"  --compiler takes: {', '.join(backend.compilers)}"))
