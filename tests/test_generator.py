@@ -194,6 +194,26 @@ def test_terms_that_cancel_may_round_and_a_fault_beside_them_still_shows():
     assert [is_wrong(replace(case, is_generated=True), factor) for factor in (1, 1.01)] == [False, True]
 
 
+def test_the_textbook_gradient_of_a_deviation_may_round_where_elements_are_close():
+    net = Builder()
+    y = net.ReduceStd(net.input("x", real(2, 64)), axes=(0,))
+    x = (np.linspace(1, 2, 64) * np.array([[1], [1.0003]])).astype("float32")
+    call = Call({"x": x}, {y: np.ones((1, 64), "float32")}, ("x",))
+    reference = OracleReference(ConcreteCase(net.finish(y).graph, {}, call, is_generated=True))
+    std = x.std(0, keepdims=True, dtype="float64").astype("float32")
+    gradient = (x - x.mean(0)) / (2 * std)
+    wrong = [bool(judge(reference, Run({y: std}, {"x": np.float32(k) * gradient})).mismatches) for k in (1, 1.05)]
+    assert wrong == [False, True]
+
+
+@pytest.mark.parametrize("op", ["RNN", "GRU", "LSTM"])
+def test_recurrent_weights_of_one_row_are_refused(op):
+    net, rows = draft(), 3 * {"RNN": 1, "GRU": 3, "LSTM": 4}[op]
+    x, r = net.leaf(real(2, 2, 4)), net.leaf(real(1, rows, 3))
+    attempts = [net.attempt(lambda net, n=n: net.add(op, x, net.leaf(real(1, n, 4)), r)) for n in (1, rows)]
+    assert attempts == [False, True]
+
+
 def test_steering_avoids_what_a_fault_needs_and_little_else(programs):
     net, steering = draft(gradients=False), Steering()
     steering.meet(program_of("p", net.program([net.Sin(net.Neg(net.leaf(real(3))))]), is_shrunk=True))
