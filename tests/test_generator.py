@@ -25,7 +25,7 @@ from dlconform._programs.steering import Steering
 from dlconform._programs.storing import read_programs, to_json
 from dlconform._pytest.options import Options
 from dlconform._pytest.searching import numbers_of
-from dlconform.catalog import Builder, Draft, Rejected, between, operator, real, sample
+from dlconform.catalog import Builder, Draft, Rejected, between, given, operator, real, sample
 from dlconform.fixtures.programs.generator import Recipe, generate, usual_dtype
 
 fixtures.load()
@@ -212,6 +212,13 @@ def test_recurrent_weights_of_one_row_are_refused(op):
     x, r = net.leaf(real(2, 2, 4)), net.leaf(real(1, rows, 3))
     attempts = [net.attempt(lambda net, n=n: net.add(op, x, net.leaf(real(1, n, 4)), r)) for n in (1, rows)]
     assert attempts == [False, True]
+
+
+def test_a_scatter_may_repeat_an_index_only_with_a_reduction():
+    net = draft()
+    inputs = net.leaf(real(3, 2)), net.leaf(given([[1], [1]])), net.leaf(real(2, 2))
+    taken = [net.attempt(lambda net, how=how: net.ScatterND(*inputs, reduction=how)) for how in ("none", "add")]
+    assert taken == [False, True]
 
 
 def test_steering_avoids_what_a_fault_needs_and_little_else(programs):

@@ -94,6 +94,31 @@ def test_ctrl_c_keeps_a_failure_that_a_worker_is_still_shrinking(tmp_path):
     assert [bool(result["program"]) for result in outcome.where(outcome="fail")] == [True]
 
 
+MERGES_TWO_PROGRAMS = """
+class Merging(Rewriting):
+    def __init__(self, graph, is_compiled):
+        firsts = [n for n in graph.nodes if n.inputs[0] in graph.inputs]
+        sines = {n.inputs[0] for n in firsts if n.op == "Sin"}
+        wrong = [n for n in firsts if is_compiled and n.op == "Tanh" and sines - {n.inputs[0]}]
+        self.graph = replace(graph, nodes=tuple(replace(n, op="Sin") if n in wrong else n for n in graph.nodes))
+
+
+Planted.open = lambda self, graph, params, target: Merging(graph, target.batched)
+Planted.targets = lambda self: [Target("cpu", "eager"), Target("cpu", "jit", batched=True)]
+"""
+
+
+def test_a_fault_that_needs_two_programs_of_a_batch_shrinks_to_one_program(tmp_path):
+    """The planted compiler takes the tanh of one input for a sine, if another input has a sine."""
+    env = plant(tmp_path, DROPS_TWO_SINES + MERGES_TWO_PROGRAMS, base="numpy")
+    words = [word.replace("eager", "jit") for word in SEARCH]
+    outcome = command(tmp_path, [*words, "--programs", "6", "--op", "Sin,Tanh", "--no-retry"], env)
+    together = [each for each in outcome.where(outcome="fail") if each["rerun"].count("--case") > 1]
+    assert together and {(each["subject"], "batch-only" in each["notes"]) for each in together} == {("Sin+Tanh", False)}
+    again = command(tmp_path, [*DLCONFORM, *shlex.split(together[0]["rerun"])[1:], "--report-dir", "report"], env)
+    assert again.where(id=together[0]["id"], subject="Sin+Tanh"), again.output
+
+
 def test_a_search_needs_a_limit(capsys):
     assert main(["search", "--backend", "torch"]) == 4
     assert "--minutes N or --programs N" in capsys.readouterr().err

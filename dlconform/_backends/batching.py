@@ -1,5 +1,6 @@
 """Joins many cases into one graph, so that a compiling target pays its overhead once."""
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -8,6 +9,8 @@ from dlconform._backends.cache import CaseCache
 from dlconform._backends.pool import BackendPool
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
+from dlconform._compare.parts import rewired
+from dlconform._compare.shrinking import Candidates, Domains
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import ConcreteCase
 from dlconform._model.dtypes import INTEGRAL
@@ -201,6 +204,17 @@ def part_of(run: Run, position: int) -> Run:
         return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
     return Run(own(run.outputs), own(run.gradients), own(run.inputs))
+
+
+def fewer_members(joined: ConcreteCase, domains: Domains) -> Candidates:
+    """A shrinking pass that drops half of the joined cases, then a quarter, and so on down to one."""
+    graph = joined.graph
+    members = list(dict.fromkeys(name.partition("_")[0] for name in graph.outputs))
+    step = len(members)
+    while step := step // 2:
+        for dropped in (members[start : start + step] for start in range(0, len(members), step)):
+            outputs = [name for name in graph.outputs if name.partition("_")[0] not in dropped]
+            yield functools.partial(rewired, joined, graph.nodes, outputs)
 
 
 def _prefix(position: int) -> str:

@@ -48,6 +48,10 @@ class CaseRunner:
             raise found.with_traceback(None)
         return found
 
+    def batch_of(self, target: BackendTarget, case: Case) -> tuple[Case, ...]:
+        """The cases of its batch, itself included, if it has run and failed only there."""
+        return self._failed_in.get((target, case), ())
+
     def forget(self, target: BackendTarget, case: Case) -> None:
         """Make the case run again when it is next asked for: in its batch if it failed only there, else alone."""
         self.cache.forget(case, target)

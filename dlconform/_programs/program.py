@@ -40,6 +40,8 @@ class Program(Case):
     """Such as `Program(seed=3,number=17)`. A shrunk program keeps the name of the one that it came from."""
     case: ConcreteCase
     is_shrunk: bool = False
+    batch: tuple[str, ...] = ()
+    """The ids of the programs that it was shrunk from, if they failed only as one graph."""
 
     @functools.cached_property
     def id(self) -> str:

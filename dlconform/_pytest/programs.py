@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dlconform._backends.batching import fewer_members, join
 from dlconform._backends.discovery import load_backend
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
@@ -21,14 +22,14 @@ from dlconform._model.target import Capability, Cost
 from dlconform._programs.naming import tidied
 from dlconform._programs.program import Program, program_of
 from dlconform._programs.storing import read_programs
-from dlconform._repro.shrinker import shrunk
+from dlconform._repro.shrinker import Shown, shrunk
 from dlconform.fixtures.programs.generator import Recipe, generate
 
 if TYPE_CHECKING:
     from dlconform._pytest.selection import TargetPlan
 
-# How many probes go to a failure's operators, and by the target's cost how many to its sizes.
-_OPERATOR_PROBES, _AFTER_A_CRASH = 60, 10
+# How many probes go to a failure's batch and operators, and by the target's cost how many to its sizes.
+_MEMBER_PROBES, _OPERATOR_PROBES, _AFTER_A_CRASH = 12, 60, 10
 _SIZE_PROBES = {Cost.LOW: 80, Cost.MEDIUM: 30, Cost.HIGH: 10}
 _ABILITIES = {
     "inference": [Capability.INFERENCE],
@@ -106,14 +107,14 @@ def _refuses_a_call(runner: CaseRunner, baseline: BackendTarget, case: ConcreteC
 
 
 def fault_of(runner: CaseRunner, target: BackendTarget, program: Program) -> Mismatch | None:
-    """The first mismatch of the program when it runs alone."""
+    """The first mismatch of the program, alone or in its batch."""
     try:
         _, comparison = runner.run(target, program)
     except (Unsupported, GivenUp):
         return None
     except (Raised, Died, FellBack) as error:
         return None if isinstance(error, Raised) and target.refusal(program, error) else mismatch_of(error)
-    return comparison.mismatches[0] if comparison.mismatches and not comparison.batch else None
+    return comparison.mismatches[0] if comparison.mismatches else None
 
 
 def simplest(runner: CaseRunner, target: BackendTarget, program: Program, deadline: float = math.inf) -> Program:
@@ -121,7 +122,11 @@ def simplest(runner: CaseRunner, target: BackendTarget, program: Program, deadli
     mismatch = None if program.is_shrunk else fault_of(runner, target, program)
     if mismatch is None:
         return program
-    case = runner.cache.concrete(program, target.spec)
+    case, batch = runner.cache.concrete(program, target.spec), runner.batch_of(target, program)
+    if batch:
+        if not (together := _fewest_together(runner, target, program, deadline)):
+            return program
+        case, mismatch = together
     if mismatch.key and mismatch.key.name in (outputs := case.graph.outputs):  # that output is then tried first
         outputs = tuple(sorted(outputs, key=mismatch.key.name.__ne__))
         case = replace(case, graph=replace(case.graph, outputs=outputs))
@@ -133,4 +138,15 @@ def simplest(runner: CaseRunner, target: BackendTarget, program: Program, deadli
         if mismatch.diagnosis != "timeout":
             shown = shrunk(runner, target, shown, domains, probes, passes, deadline)
     smaller = program_of(program.name, tidied(shown[0]), is_shrunk=True)
+    smaller = replace(smaller, batch=tuple(member.id for member in batch))
     return smaller if fault_of(runner, target, smaller) else program  # a fault that comes and goes must not be lost
+
+
+def _fewest_together(runner: CaseRunner, target: BackendTarget, program: Program, deadline: float) -> Shown | None:
+    """As few of its batch as still fail in one graph. Those that fail alone would lead to their own faults."""
+    members = [each for each in runner.batch_of(target, program) if isinstance(each, Program)]
+    sound = (each for each in members if not fault_of(runner, target, each) or runner.batch_of(target, each))
+    joined = program_of(program.name, join([runner.cache.concrete(each, target.spec) for each in sound]))
+    if not (mismatch := fault_of(runner, target, joined)):
+        return None
+    return shrunk(runner, target, (joined.case, mismatch), {}, _MEMBER_PROBES, [fewer_members], deadline)

@@ -79,7 +79,7 @@ def _rerun(check: Check, options: Options, cases: Sequence[str]) -> list[str]:
     """Runs the check on these cases. With none it runs the whole target, which a flaky failure needs."""
     backend, subject = check.target.backend.name, check.case.subject.name
     if isinstance(check.case, Program):  # no run repeats what a search did before it
-        cases = cases or [check.case.id]
+        cases = check.case.batch or cases or [check.case.id]
     words = ["dlconform", "run", "--target", check.target.name]
     words += ["--profile", options.profile] if cases or not check.plan.is_widened else []
     words += [word for module in check.target.backend.modules for word in ("--preload", f"{backend}={module}")]
