@@ -40,7 +40,8 @@ def require_trait(pattern: str, ops: Collection[str]) -> None:
             _require("operator", op, SUBJECTS)
         return
     subjects = sorted(SUBJECTS.values(), key=lambda subject: subject.name.casefold() not in ops)
-    fixed = ["empty", "scalar", "training", "inference", *TRAITS, *(f"rank:{rank}" for rank in range(9))]
+    fixed = ["empty", "scalar", "vector", "broadcast", "training", "inference", *TRAITS]
+    fixed += [f"rank:{rank}" for rank in range(9)]
     _require("trait", pattern, itertools.chain(fixed, (name for subject in subjects for name in _traits_of(subject))))
 
 

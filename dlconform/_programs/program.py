@@ -127,6 +127,7 @@ def _node_traits(graph: Graph, node: Node) -> Iterator[str]:
     shapes = [graph.shapes[name] for name in node.inputs if name]
     yield from (f"rank:{len(shape)}" for shape in shapes[:1])
     yield from ["scalar"] if () in shapes else ()
+    yield from ["vector"] if 1 in map(len, shapes) else ()
     yield from ["broadcast"] if len(set(shapes)) > 1 else ()
 
 
