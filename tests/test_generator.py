@@ -27,6 +27,7 @@ from dlconform._pytest.options import Options
 from dlconform._pytest.searching import numbers_of
 from dlconform.catalog import Builder, Draft, Rejected, between, given, operator, real, sample
 from dlconform.fixtures.programs.generator import Recipe, generate, usual_dtype
+from dlconform.fixtures.programs.views import idle_calls
 
 fixtures.load()
 CAN = ("gradients", "inference", "layouts", "writes", "calls", "vmap")
@@ -63,6 +64,21 @@ def test_every_kind_of_effect_and_much_of_the_catalog_turn_up(programs):
     assert any(case.call.layouts for case in programs)
     operators = sum(subject.kind == "operator" for subject in SUBJECTS.values())
     assert len({op for case in programs for op in case.graph.ops}) > 0.3 * operators
+
+
+def test_each_idle_call_gives_its_input_back():
+    net = draft()
+    x = net.leaf(real(2, 3, 4))
+    for op, attrs in idle_calls(net, net.shape(x)).items():
+        y = net.add(op, x, **attrs)
+        assert np.array_equal(net.values[y], net.values[x]), op
+
+
+def test_a_slope_may_not_enlarge_its_input():
+    net = draft()
+    small, large = net.leaf(real(3)), net.leaf(real(2, 3))
+    taken = [net.attempt(lambda net, pair=pair: net.PRelu(*pair)) for pair in ((small, large), (large, small))]
+    assert taken == [False, True]
 
 
 def test_a_seed_and_a_number_rebuild_a_program(programs):

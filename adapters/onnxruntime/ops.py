@@ -67,6 +67,8 @@ def _node(F: Builder, op: str, *inputs: Any, outputs: int = 1, opset: int = 1, *
         usual = onnx.helper.get_attribute_value(default) if default.type else None
         if value not in (None, (), usual.decode() if isinstance(usual, bytes) else usual):
             kept[name] = float(value) if declared[name].type == onnx.defs.OpSchema.AttrType.FLOAT else value
+    if "ceil_mode" in kept:  # before that, a window that starts in the padding counts
+        opset = max(opset, 22)
     return F.add(op, *inputs, outputs=outputs, opset=opset, **kept)
 
 
