@@ -81,6 +81,20 @@ def test_a_slope_may_not_enlarge_its_input():
     assert taken == [False, True]
 
 
+def test_a_shrunk_program_with_a_zero_has_the_variant_that_known_defects_name():
+    net = draft()
+    case = net.program([net.Sin(net.leaf(real(3)))])
+    blank = replace(case, call=replace(case.call, inputs={"x0": np.float32([1, 0, 2])}))
+    assert [program_of("p", each, is_shrunk=True).variant.name for each in (case, blank)] == ["", "zeros"]
+
+
+def test_a_reduction_refuses_an_axis_that_its_input_lacks():
+    net = draft()
+    x = net.leaf(real(2, 3))
+    taken = [net.attempt(lambda net, axis=axis: net.ReduceMin(x, axes=(axis,))) for axis in (2, -3, -2)]
+    assert taken == [False, False, True]
+
+
 def test_a_seed_and_a_number_rebuild_a_program(programs):
     recipe = Recipe(3, 41, "float16", 2, "Conv")
     assert Recipe.named_in(f"programs/{recipe.name}/float16@torch/cpu/eager") == recipe

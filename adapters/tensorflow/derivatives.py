@@ -55,7 +55,9 @@ def _tape(leaves: Tensors) -> Any:
 
 
 def _pull_back(tape: Any, results: Tensors, leaves: Tensors, seeds: Tensors) -> Tensors:
-    gradients = tape.gradient([results[name] for name in seeds], list(leaves.values()), list(seeds.values()))
+    # Seeds come in the graph's dtype, which a cast's result need not have.
+    fitting = [tf.cast(seed, results[name].dtype) for name, seed in seeds.items()]
+    gradients = tape.gradient([results[name] for name in seeds], list(leaves.values()), fitting)
     return dict(zip(leaves, gradients))
 
 

@@ -10,7 +10,7 @@ from dlconform._cases.builder import Blueprint
 from dlconform._cases.cases import Case
 from dlconform._cases.variants import Variant
 from dlconform._model.concrete import ConcreteCase
-from dlconform._model.dtypes import storable
+from dlconform._model.dtypes import is_float, storable
 from dlconform._model.graph import Graph, Node
 from dlconform._model.inputs import Input, real
 from dlconform._model.samples import Sample
@@ -87,7 +87,9 @@ def program_of(name: str, case: ConcreteCase, is_shrunk: bool = False) -> Progra
     needs = next((need for feature, need in _NEEDS.items() if feature in features), None)
     needs = needs or (Capability.LAYOUTS if call.layouts else None)
     layouts = [f"{each}:{'inputs' if key in call.inputs else 'cotangent'}" for key, each in call.layouts.items()]
-    variant = Variant(layouts[0] if is_shrunk and layouts else "", needs, backward=bool(call.wrt))
+    # Known defects name the variant that brings their fault out in the catalog.
+    zeros = ["zeros" for values in call.inputs.values() if is_float(values) and not values.all()]
+    variant = Variant([*layouts, *zeros, ""][0] if is_shrunk else "", needs, backward=bool(call.wrt))
     base = Sample((), {}, training=call.training)
     return Program(
         _subject(title),
