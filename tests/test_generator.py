@@ -251,6 +251,16 @@ def test_a_scatter_may_repeat_an_index_only_with_a_reduction():
     assert taken == [False, True]
 
 
+def test_a_tie_at_a_zero_of_an_input_has_either_slope():
+    net = Builder()
+    y = net.Min(net.Neg(net.input("x", real(3))), "x")
+    x = np.float32([1, 0, -2])
+    case = ConcreteCase(net.finish(y).graph, {}, Call({"x": x}, {y: np.ones_like(x)}, ("x",)), is_generated=True)
+    slopes = ([-1, -1, 1], [-1, 1, 1], [1, 0, 1])
+    wrong = [bool(judge(OracleReference(case), Run({y: -abs(x)}, {"x": np.float32(g)})).mismatches) for g in slopes]
+    assert wrong == [False, False, True]
+
+
 def test_steering_avoids_what_a_fault_needs_and_little_else(programs):
     net, steering = draft(gradients=False), Steering()
     steering.meet(program_of("p", net.program([net.Sin(net.Neg(net.leaf(real(3))))]), is_shrunk=True))

@@ -15,6 +15,7 @@ from dlconform._model.graph import Node
 from dlconform._model.mismatch import Cause, Deviation, Event, Mismatch
 from dlconform._model.remote import Died, Raised
 from dlconform._oracle.registry import SUBJECTS
+from dlconform._programs.program import program_of
 
 fixtures.load()
 FORMAT_1 = Path(__file__).parent / "data" / "known-defects-format-1.toml"
@@ -90,6 +91,18 @@ def test_an_entry_covers_its_own_fault_only():
     assert not entry.explains(situation(target="torch/cpu/eager"), MISMATCH)
     assert not entry.explains(situation(trait="training"), MISMATCH)
     assert not entry.explains(situation(rank="rank:5"), MISMATCH)
+
+
+def test_a_share_does_not_bound_a_program_that_was_cropped_to_its_fault(tmp_path):
+    text = '[[defect]]\nid = "a"\nbackend = "torch"\nsummary = "s"\ndiagnosis = "wrong-value"\nmax_share = 0.1\n'
+    (entry,) = read(tmp_path, text)
+    program = situation(case=program_of("p", situation().case.concrete(0), is_shrunk=True))
+    few, many = (replace(MISMATCH, deviation=Deviation((0,), 1, 2, (2, 2), 9, n, n)) for n in (2, 20))
+    assert [entry.explains(*each) for each in ((program, few), (program, many), (situation(), few))] == [
+        True,
+        False,
+        False,
+    ]
 
 
 def test_in_a_run_defects_are_known_new_or_fixed(tmp_path):

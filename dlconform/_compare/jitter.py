@@ -112,8 +112,9 @@ def jittered(concrete: ConcreteCase, size: float, pair: int) -> Iterator[tuple[T
                 name: value * (1 + sign * size / 2 if aligned else shake.factors(value)) if is_float(value) else value
                 for name, value in concrete.leaves.items()
             }
-        # A fresh bias is exactly zero, and can leave a value exactly on a kink, where either slope is right.
-        for name in (name for name in concrete.graph.params if not leaves[name].all()):
+        # A zero in a fresh bias or in a program's input can leave a value on a kink, where either slope is right.
+        free = concrete.call.wrt if concrete.is_generated and concrete.graph.nodes[1:] else concrete.graph.params
+        for name in (name for name in free if not leaves[name].all()):
             leaves[name] = np.where(leaves[name] == 0, shake.noise(leaves[name]) * size, leaves[name])
         # A derivative that sums many cotangents or tangents is wrong relative to them, and need not depend on any leaf.
         cotangents, tangents = (

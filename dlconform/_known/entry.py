@@ -15,6 +15,8 @@ from dlconform._model.remote import Died
 from dlconform._model.samples import frozen
 from dlconform._model.target import names_target
 
+_FEW = 4
+
 
 @dataclass(frozen=True)
 class Situation:
@@ -78,7 +80,7 @@ class Condition:
     def has_ops(self, case: Case) -> bool:
         return _matches(self.ops, [case.subject.name, *case.blueprint.graph.ops])
 
-    def explains(self, mismatch: Mismatch) -> bool:
+    def explains(self, mismatch: Mismatch, any_share: bool = False) -> bool:
         layer, error, events = mismatch.layer, mismatch.error, [event.name for event in mismatch.history or ()]
         remaining = iter(events)
         return (
@@ -93,12 +95,12 @@ class Condition:
             and (
                 self.scale is None or (mismatch.scale is not None and self.scale[0] <= mismatch.scale <= self.scale[1])
             )
-            and self._bounds(mismatch)
+            and self._bounds(mismatch, any_share)
             and (not self.error or found(self.error, error.stderr if isinstance(error, Died) else str(error or "")))
             and (not self.message or found(self.message, sentence(mismatch)))
         )
 
-    def _bounds(self, mismatch: Mismatch) -> bool:
+    def _bounds(self, mismatch: Mismatch, any_share: bool) -> bool:
         """A fault without a size, such as an error or a missing gradient, is bounded by its diagnosis alone."""
         if mismatch.deviation is None:
             return True
@@ -110,7 +112,7 @@ class Condition:
         return (
             error <= self.max_error
             and relative <= self.max_relative
-            and mismatch.deviation.share <= self.max_share
+            and (any_share or mismatch.deviation.share <= self.max_share)
             and all(
                 name in seen and low <= seen[name][0] and seen[name][1] <= high
                 for name, (low, high) in self.inputs.items()
@@ -162,7 +164,9 @@ class KnownDefect:
         return is_older(version, self.seen)
 
     def causes(self, where: Situation, mismatch: Mismatch) -> bool:
-        return any(other.explains(mismatch) and other.covers(where) for other in self.also)
+        return any(
+            other.explains(mismatch, _is_cropped(where, mismatch)) and other.covers(where) for other in self.also
+        )
 
     def covers(self, where: Situation) -> bool:
         if self.shipped and where.case.subject.shadows:  # it is about the catalog's operator of that name
@@ -170,8 +174,14 @@ class KnownDefect:
         return self.condition.covers(where) and any(other.covers(where) for other in self.when)
 
     def explains(self, where: Situation, mismatch: Mismatch) -> bool:
-        conditions_hold = (other.explains(mismatch) and other.covers(where) for other in self.when)
-        return self.condition.explains(mismatch) and self.covers(where) and any(conditions_hold)
+        cropped = _is_cropped(where, mismatch)
+        conditions_hold = (other.explains(mismatch, cropped) and other.covers(where) for other in self.when)
+        return self.condition.explains(mismatch, cropped) and self.covers(where) and any(conditions_hold)
+
+
+def _is_cropped(where: Situation, mismatch: Mismatch) -> bool:
+    """Shrinking crops a program's tensor to little but its wrong elements, so their share says nothing."""
+    return where.case.subject.kind == "program" and bool(mismatch.deviation and mismatch.deviation.total <= _FEW)
 
 
 def _matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
