@@ -37,7 +37,9 @@ def scatter_nd(x: Any, indices: Any, updates: Any, *, reduction: str, unique_ind
 def segment_reduce(x: Any, ids: Any, *, num_segments: int, reduction: str, sorted_indices: int) -> Any:
     name = {"add": "sum", "mul": "prod"}.get(reduction, reduction)
     if sorted_indices:
-        return getattr(tf.math, f"segment_{name}")(x, ids)
+        result = getattr(tf.math, f"segment_{name}")(x, ids)
+        # In a graph the count of segments is unknown, and later entries read their inputs' sizes.
+        return result if tf.executing_eagerly() else tf.ensure_shape(result, (num_segments, *x.shape[1:]))
     return getattr(tf.math, f"unsorted_segment_{name}")(x, ids, num_segments)
 
 
