@@ -95,6 +95,14 @@ def test_a_reduction_refuses_an_axis_that_its_input_lacks():
     assert taken == [False, False, True]
 
 
+def test_a_minimum_of_many_needs_a_clear_winner():
+    """A cosine is flat at its minimum, so that many elements come within a rounding of it."""
+    net = Draft(np.random.default_rng(2), "float32", entries(), True, True)
+    net.most_elements = 10**5
+    x = net.leaf(between(2, 4, 5000))
+    assert [net.attempt(lambda net, op=op: net.ReduceMin(net.add(op, x))) for op in ("Cos", "Abs")] == [False, True]
+
+
 def test_a_seed_and_a_number_rebuild_a_program(programs):
     recipe = Recipe(3, 41, "float16", 2, "Conv")
     assert Recipe.named_in(f"programs/{recipe.name}/float16@torch/cpu/eager") == recipe

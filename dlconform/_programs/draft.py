@@ -32,6 +32,7 @@ _LARGEST = 1e3
 """Sums and products of such values stay far from overflow, and do not drown the other elements' errors."""
 _BARE = ("Neg", "Abs", "Relu", "Exp", "Tanh", "Add", "Mul")
 _SLIGHT, _STEEPEST = 1e-9, 100
+_ROUNDING, _MANY = 1e-5, 256
 _ANY_NUMBER = np.array([0.0, -_LARGEST, _LARGEST])
 
 
@@ -113,7 +114,7 @@ class Draft(Builder):
         self.require(node.entry in self.entries and len(self._nodes) < MOST_NODES)
         self.require(self._has_one_dtype(node) and not self._shares_state(node))
         self.require(all(self._admits(node, position, each) for position, each in enumerate(node.inputs) if each))
-        self.require(SUBJECTS[op].exact or self._is_well_conditioned(node))
+        self.require(self._has_clear_winners(node) if SUBJECTS[op].exact else self._is_well_conditioned(node))
         self.values = self._values_after(node)
         self.require(all(self._is_telling(self.values[each]) for each in node.outputs))
         if not node.into:
@@ -205,18 +206,33 @@ class Draft(Builder):
         with _rejecting_errors():
             return forward(graph, leaves, training=self.training)
 
-    def _is_well_conditioned(self, node: Node) -> bool:
-        """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither."""
+    def _as_input_grows(self, node: Node, steps: Sequence[float]) -> list[Array]:
+        """Its first result, with its first float input off by each of these shares. Empty if it has no such input."""
         leaves = {name: self.values[name] for name in node.inputs if name}
         first = next((name for name in leaves if is_float(leaves[name])), None)
         if first is None:
-            return True
+            return []
         graph = Graph((replace(node, into=None),), tuple(leaves), node.outputs, dtype=self.dtype)
         noise = signed_noise(np.random.default_rng(0), leaves[first].shape, 0.1)
-        result, near, far = (
-            self._forward(graph, leaves | {first: leaves[first] * (1 + step * noise)})[node.outputs[0]]
-            for step in (0.0, _SLIGHT, 0.5)
-        )
+        moved = (leaves | {first: leaves[first] * (1 + step * noise)} for step in steps)
+        return [self._forward(graph, each)[node.outputs[0]] for each in moved]
+
+    def _has_clear_winners(self, node: Node) -> bool:
+        """Whether rounding leaves alone which of many elements it picks. Jitter would try only a few of those."""
+        size = self.values[node.operands[0]].size
+        if not (
+            self.gradients and size > _MANY and (results := self._as_input_grows(node, (-_ROUNDING, 0, _ROUNDING)))
+        ):
+            return True
+        below, result, above = results
+        is_pick = is_float(result) and size > _MANY * result.size
+        return not is_pick or bool(np.allclose(below + above, 2 * result, rtol=_SLIGHT, atol=0))
+
+    def _is_well_conditioned(self, node: Node) -> bool:
+        """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither."""
+        if not (results := self._as_input_grows(node, (0.0, _SLIGHT, 0.5))):
+            return True
+        result, near, far = results
         if not (is_float(result) and result.size and np.isfinite(result).all()):
             return True  # for `_is_telling` to say
         size = np.abs(result).max()
