@@ -50,15 +50,15 @@ def command(folder, words, env):
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     env = plant(folder, DROPS_TWO_SINES, base="numpy")
-    return command(folder, [*SEARCH, "--programs", "48", "--no-retry"], env), env
+    return command(folder, [*SEARCH, "--programs", "120", "--no-retry"], env), env
 
 
 def test_a_fault_is_found_shrunk_and_then_avoided(searched, tmp_path):
     outcome, env = searched
     (failure,) = outcome.where(outcome="fail")
-    assert (outcome.status, len(outcome.results), len(outcome.where(outcome="pass"))) == (1, 48, 47)
+    assert (outcome.status, len(outcome.results), len(outcome.where(outcome="pass"))) == (1, 120, 119)
     assert (failure["subject"], failure["traits"]) == ("Sin+Sin", ["Sin>Sin"])
-    assert " of 48 checks, " in outcome.output
+    assert " of 120 checks, " in outcome.output
     assert any(",draw=" in result["id"] for result in outcome.results)
 
     words = shlex.split(failure["rerun"])[1:]

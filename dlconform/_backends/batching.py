@@ -62,7 +62,7 @@ class Batcher:
 
     def repeat(self, target: BackendTarget, case: Case, members: Sequence[Case]) -> None:
         """Make the case run with these others when it is next asked for."""
-        self._batches[target][case] = list(members)
+        self._batches.setdefault(target, {})[case] = list(members)
 
     def _run(self, target: BackendTarget, programs: list[list[Case]]) -> bool:
         """Whether the programs ran together. If they do not, each half is tried."""

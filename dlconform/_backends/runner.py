@@ -55,8 +55,6 @@ class CaseRunner:
     def forget(self, target: BackendTarget, case: Case) -> None:
         """Make the case run again when it is next asked for: in its batch if it failed only there, else alone."""
         self.cache.forget(case, target)
-        if members := self._failed_in.pop((target, case), None):
-            self._batcher.repeat(target, case, members)
 
     def judge_network(
         self, target: BackendTarget, concrete: ConcreteCase, judge_by: Callable[[OracleReference | None], Comparison]
@@ -72,6 +70,8 @@ class CaseRunner:
     def _run(self, target: BackendTarget, case: Case) -> Execution:
         if reason := target.lacks(case):
             raise Unsupported(reason)
+        if members := self._failed_in.pop((target, case), None):  # alone it would pass
+            self._batcher.repeat(target, case, members)
         batched = self._batcher.take(target, case, functools.partial(self._may_join, target))
         if batched is None:
             return self._run_alone(target, case)
