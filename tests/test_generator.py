@@ -16,6 +16,7 @@ from dlconform._compare.oracle import OracleReference
 from dlconform._compare.shrinking import PROGRAM_PASSES, SIZE_PASSES, shrink
 from dlconform._model.call import Call, Run
 from dlconform._model.concrete import ConcreteCase
+from dlconform._model.dtypes import marked, round_to
 from dlconform._model.errors import UsageError
 from dlconform._oracle.evaluation import evaluate
 from dlconform._oracle.registry import SUBJECTS
@@ -230,6 +231,30 @@ def test_terms_that_cancel_may_round_and_a_fault_beside_them_still_shows():
 
     assert is_wrong(case, 1)
     assert [is_wrong(replace(case, is_generated=True), factor) for factor in (1, 1.01)] == [False, True]
+
+
+def test_gradients_that_cancel_may_be_added_to_a_third_in_any_order():
+    net = Builder()
+    x = net.input("x", real(64))
+    y = net.Add(net.Atan2(x, x), x)
+    values, seed = np.geomspace(1e-4, 1e-3, 64, dtype="float32"), np.linspace(0.5, 1.5, 64, dtype="float32")
+    case = ConcreteCase(net.finish(y).graph, {}, Call({"x": values}, {y: seed}, ("x",)), is_generated=True)
+    gradient = seed + seed / (2 * values) - seed / (2 * values)
+    runs = (Run({y: values + np.float32(np.pi / 4)}, {"x": np.float32(k) * gradient}) for k in (1, 1.02))
+    assert [bool(judge(OracleReference(case), run).mismatches) for run in runs] == [False, True]
+
+
+def test_a_gradient_may_be_infinite_only_where_a_value_rounds_onto_a_pole():
+    def in_bfloat16(values):
+        return marked(round_to(values, "bfloat16"), "bfloat16")
+
+    net = Builder()
+    y = net.Acos(net.Cos(net.input("x", real(3))))
+    x, ones = (in_bfloat16(each) for each in ([0.03, 0.9, 1.3], [1.0] * 3))
+    graph = replace(net.finish(y).graph, dtype="bfloat16")
+    reference = OracleReference(ConcreteCase(graph, {}, Call({"x": x}, {y: ones}, ("x",)), is_generated=True))
+    runs = (Run({y: x}, {"x": in_bfloat16(g)}) for g in ([np.inf, 1, 1], [1, np.inf, 1]))
+    assert [bool(judge(reference, run).mismatches) for run in runs] == [False, True]
 
 
 def test_the_textbook_gradient_of_a_deviation_may_round_where_elements_are_close():

@@ -83,6 +83,12 @@ def rms(values: Array) -> float:
     return peak * float(np.sqrt(np.mean(np.square(values / peak, dtype=np.float64)))) if peak else 0.0
 
 
+def size_of_terms(value: Array) -> Array:
+    """What a computed value is accurate relative to. A sum may have cancelled, but a zero is a branch's constant."""
+    typical = rms(np.where(value > MASKED, value, 0.0))
+    return np.where(np.isfinite(value) & (value != 0), np.abs(value) + typical / 4, 0.0)
+
+
 def signed_noise(rng: Generator, shape: Shape, least: float = 0.5) -> Array:
     """Random signs, with magnitudes from `least` to 1."""
     values = rng.uniform(least - 1, 1 - least, shape)
@@ -145,11 +151,7 @@ class _Shaker:
 
 @primitive  # type: ignore[untyped-decorator, unused-ignore]
 def _disturb(value: Array, noise: Array, backward_noise: Array) -> Array:
-    if not is_float(np.asarray(value)):
-        return value
-    # A sum that cancels is wrong relative to its terms. An exact zero is a branch's constant, and stays.
-    typical = rms(np.where(value > MASKED, value, 0.0))
-    return np.asarray(value + noise * np.where(np.isfinite(value) & (value != 0), np.abs(value) + typical / 4, 0.0))
+    return np.asarray(value + noise * size_of_terms(value)) if is_float(np.asarray(value)) else value
 
 
 defvjp(_disturb, lambda ans, value, noise, backward_noise: lambda g: g * (1 + backward_noise))

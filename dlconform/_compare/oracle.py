@@ -9,6 +9,7 @@ import numpy as np
 from dlconform._compare import kinks
 from dlconform._compare.cancellation import in_both_precisions
 from dlconform._compare.jitter import Precision, jittered, largest_change, rms
+from dlconform._compare.poles import on_nearby_poles
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
@@ -56,7 +57,15 @@ class OracleReference(Reference):
         # A mixed mode rounds between the steps of one operator, and a second derivative's terms cancel there.
         in_steps = self.arithmetic and (self.concrete.method == "second_order" or self.call.nested)
         if (self.concrete.is_generated or in_steps) and tolerance.budget.any():
-            yield tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
+            yield (
+                tolerance := tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
+            )
+            if (on_a_pole := ~np.isfinite(self._on_poles[key])).any():
+                yield replace(tolerance, may_overflow=tolerance.may_overflow | on_a_pole)
+
+    @functools.cached_property
+    def _on_poles(self) -> dict[Key, Array]:
+        return keyed(on_nearby_poles(self.concrete, self.precision))
 
     @functools.cached_property
     def _lost_to_cancellation(self) -> dict[Key, Array]:

@@ -79,8 +79,9 @@ def evaluate(
     return outputs, {name: np.asarray(value, np.float64) for name, value in zip(names, derivatives, strict=True)}
 
 
-_pinned = primitive(lambda value, pin: pin)
-defvjp(_pinned, lambda ans, value, pin: lambda cotangent: cotangent)
+pinned = primitive(lambda value, pin: pin)
+"""Has the value of `pin`, and passes gradients on to `value`."""
+defvjp(pinned, lambda ans, value, pin: lambda cotangent: cotangent)
 
 
 def _recomputed(function: Callable[..., Any]) -> Any:
@@ -120,7 +121,7 @@ def _trace(
             values[name] = disturb(value, inputs) if rounds and disturb else value
             values[name] = hold(values[name]) if hold else values[name]
             if name in pins:
-                values[name] = _pinned(values[name], pins[name])
+                values[name] = pinned(values[name], pins[name])
         if storage:
             storage.follow(node, functools.partial(results_of, node, function))
     if storage:
