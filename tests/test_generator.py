@@ -27,6 +27,7 @@ from dlconform._programs.storing import read_programs, to_json
 from dlconform._pytest.options import Options
 from dlconform._pytest.searching import numbers_of
 from dlconform.catalog import Builder, Draft, Rejected, between, given, operator, real, sample
+from dlconform.fixtures.programs.calls import lengthened
 from dlconform.fixtures.programs.generator import Recipe, generate, usual_dtype
 from dlconform.fixtures.programs.views import idle_calls
 
@@ -244,6 +245,15 @@ def test_gradients_that_cancel_may_be_added_to_a_third_in_any_order():
     assert [bool(judge(OracleReference(case), run).mismatches) for run in runs] == [False, True]
 
 
+@pytest.mark.parametrize(("op", "x", "is_wrong"), [("Gelu", -4.0, False), ("Elu", -1e-4, True)])
+def test_an_activation_may_cancel_in_its_tail_and_not_near_zero(op, x, is_wrong):
+    net, x = Builder(), np.float32([x])
+    y = net.add(op, net.input("x", real(1)))
+    case = ConcreteCase(net.finish(y).graph, {}, Call({"x": x}), is_generated=True)
+    off_by_a_rounding_of_one = np.float32(evaluate(case)[0][y] + 2.0**-23)
+    assert bool(judge(OracleReference(case), Run({y: off_by_a_rounding_of_one})).mismatches) == is_wrong
+
+
 def test_a_gradient_may_be_infinite_only_where_a_value_rounds_onto_a_pole():
     def in_bfloat16(values):
         return marked(round_to(values, "bfloat16"), "bfloat16")
@@ -275,6 +285,14 @@ def test_recurrent_weights_of_one_row_are_refused(op):
     x, r = net.leaf(real(2, 2, 4)), net.leaf(real(1, rows, 3))
     attempts = [net.attempt(lambda net, n=n: net.add(op, x, net.leaf(real(1, n, 4)), r)) for n in (1, rows)]
     assert attempts == [False, True]
+
+
+def test_no_long_axis_goes_to_a_reference_that_squares_it():
+    """Resize builds a matrix of weights, which for 32,771 elements takes 8 GB."""
+    flipped, resized = draft(), draft()
+    flipped.Flip(flipped.leaf(real(1, 1, 4)), axes=(2,))
+    resized.Resize(resized.leaf(real(1, 1, 4)), sizes=(1, 1, 7))
+    assert [net.attempt(lengthened) for net in (flipped, resized)] == [True, False]
 
 
 def test_a_scatter_may_repeat_an_index_only_with_a_reduction():

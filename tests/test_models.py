@@ -68,7 +68,7 @@ def test_a_deep_network_in_bfloat16_is_judged_on_its_own_path(factor, diagnoses)
 
     def noisy(other):
         rng = np.random.default_rng(0)
-        return as_run(evaluate(other, disturb=lambda value, _: value + rng.uniform(-1, 1, value.shape) * 2.0**-10))
+        return as_run(evaluate(other, disturb=lambda op, y, _: y + rng.uniform(-1, 1, y.shape) * 2.0**-10))
 
     run = noisy(concrete)
     run = replace(run, gradients={**run.gradients, "x": factor * run.gradients["x"]})

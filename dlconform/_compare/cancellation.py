@@ -14,10 +14,13 @@ from autograd.extend import defvjp, primitive
 from autograd.tracer import getval
 from numpy.random import Generator
 
+from dlconform._cases.dimensions import is_elementwise
 from dlconform._compare.jitter import signed_noise
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float, round_to, widen
+from dlconform._model.graph import Array
 from dlconform._oracle.evaluation import evaluate
+from dlconform._oracle.registry import Subject
 
 Evaluation = tuple[Tensors, Tensors]
 _TRIALS = 12
@@ -37,10 +40,22 @@ def in_both_precisions(concrete: ConcreteCase) -> Iterator[tuple[Evaluation, Eva
             name: widen(round_to(x * (1 + _STEP * signed_noise(rng, x.shape, 0.0)), "float32")) if is_float(x) else x
             for name, x in concrete.leaves.items()
         }
-        yield evaluate(concrete, leaves), evaluate(concrete, leaves, hold=functools.partial(_in_single, rng))
+        single = evaluate(concrete, leaves, functools.partial(_in_its_tail, rng), functools.partial(_in_single, rng))
+        yield evaluate(concrete, leaves), single
+
+
+def _in_its_tail(rng: Generator, subject: Subject, value: Any, inputs: list[Any]) -> Any:
+    """An activation's usual formula may cancel where the oracle's does not, as 1 + tanh(z) does in GELU."""
+    if subject.ieee or len(inputs) > 1 or not (is_float(np.asarray(getval(value))) and is_elementwise(subject)):
+        return value
+    return value + np.float32(_rounding(rng, value) * np.fmin(np.abs(getval(inputs[0])), 1) * (getval(value) != 0))
 
 
 def _in_single(rng: Generator, value: Any) -> Any:
     if value is None or not is_float(np.asarray(getval(value))):
         return value
-    return _single(value, 1 + UNIT_ROUNDOFF["float32"] * signed_noise(rng, np.shape(value)))
+    return _single(value, 1 + _rounding(rng, value))
+
+
+def _rounding(rng: Generator, like: Any) -> Array:
+    return UNIT_ROUNDOFF["float32"] * signed_noise(rng, np.shape(like))

@@ -16,7 +16,7 @@ from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import FLOAT8, LARGEST, SMALLEST_NORMAL, UNIT_ROUNDOFF, is_float, widen
 from dlconform._model.graph import Array, Graph, Shape
 from dlconform._oracle.evaluation import evaluate
-from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.registry import SUBJECTS, Subject
 from dlconform._oracle.types import coarsest_float
 
 # Half formats accumulate in float32 in any sound kernel, and in float64 the oracle's own rounding counts too.
@@ -122,13 +122,10 @@ def jittered(concrete: ConcreteCase, size: float, pair: int) -> Iterator[tuple[T
         free = concrete.call.wrt if concrete.is_generated and concrete.graph.nodes[1:] else concrete.graph.params
         for name in (name for name in free if not leaves[name].all()):
             leaves[name] = np.where(leaves[name] == 0, shake.noise(leaves[name]) * size, leaves[name])
-        # A derivative that sums many cotangents or tangents is wrong relative to them, and need not depend on any leaf.
-        cotangents, tangents = (
-            {name: widen(g) * (1 + shake.noise(g) / 4) for name, g in seeds.items()}
-            for seeds in (concrete.call.cotangents, concrete.call.tangents)
-        )
-        call = replace(concrete.call, cotangents=cotangents, tangents=tangents)
-        yield evaluate(replace(concrete, call=call), leaves, shake.between_nodes)
+        # A gradient that sums many cotangents is wrong relative to them, and need not depend on any leaf.
+        cotangents = {name: widen(g) * (1 + shake.noise(g) / 4) for name, g in concrete.call.cotangents.items()}
+        call = replace(concrete.call, cotangents=cotangents)
+        yield evaluate(replace(concrete, call=call), leaves, shake.between_nodes if concrete.graph.nodes[1:] else None)
 
 
 @dataclass(frozen=True)
@@ -142,7 +139,7 @@ class _Shaker:
     def factors(self, like: Any) -> Array:
         return 1 + self.noise(like)
 
-    def between_nodes(self, value: Any, inputs: list[Any]) -> Any:
+    def between_nodes(self, subject: Subject, value: Any, inputs: list[Any]) -> Any:
         if len(inputs) == 1 and isbox(inputs[0]) and np.shape(inputs[0]) == np.shape(value):
             # A slope such as 1 - tanh(x) ** 2 is only accurate relative to 1, and earlier layers scale its error up.
             value = value + (inputs[0] - getval(inputs[0])) * (self.noise(value) / 4 * (getval(value) != 0))

@@ -12,12 +12,13 @@ from dlconform._compare.jitter import Precision, size_of_terms
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import is_float, round_to, widen
 from dlconform._oracle.evaluation import evaluate, pinned
+from dlconform._oracle.registry import Subject
 
 
 def on_nearby_poles(concrete: ConcreteCase, precision: Precision) -> tuple[Tensors, Tensors]:
     """An evaluation with each computed value rounded: to 0, 1 or -1 if that is within its budget, else to the dtype."""
 
-    def rounded(value: Any, inputs: list[Any]) -> Any:
+    def rounded(subject: Subject, value: Any, inputs: list[Any]) -> Any:
         exact = np.asarray(getval(value))
         if not is_float(exact):
             return value

@@ -18,11 +18,11 @@ from autograd.util import subvals
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import widen
 from dlconform._model.graph import Array, Graph, Node
-from dlconform._oracle.registry import SUBJECTS
+from dlconform._oracle.registry import SUBJECTS, Subject
 from dlconform._oracle.storage import Storage
 
-Disturb = Callable[[Any, list[Any]], Any]
-"""From a node's output and its inputs to the output that later nodes get."""
+Disturb = Callable[[Subject, Any, list[Any]], Any]
+"""From an operator that rounds, its output and its inputs to the output that later nodes get."""
 Hold = Callable[[Any], Any]
 """Stores each value that a node takes or gives in another type."""
 _LARGE = 500_000
@@ -45,7 +45,7 @@ def forward(graph: Graph, leaves: Mapping[str, Array], *, training: bool = True)
 def evaluate(
     concrete: ConcreteCase, leaves: Tensors | None = None, disturb: Disturb | None = None, hold: Hold | None = None
 ) -> tuple[Tensors, Tensors]:
-    """The outputs and the derivatives, keyed as in a Run, of one pass. `disturb` is applied between nodes."""
+    """The outputs and the derivatives, keyed as in a Run, of one pass."""
     graph, call = concrete.graph, concrete.call
     leaves = concrete.leaves if leaves is None else leaves
     seeded = graph.outputs if concrete.method == "forward_mode" else tuple(call.cotangents)
@@ -117,8 +117,7 @@ def _trace(
         recomputes = large and len(graph.nodes) > 1  # for a lone node it would save no memory
         function = functools.partial(_recomputed(subject.function) if recomputes else subject.function, **attrs)
         for name, value in zip(node.outputs, results_of(node, function, *inputs), strict=True):
-            rounds = disturb is not None and len(graph.nodes) > 1 and not subject.exact
-            values[name] = disturb(value, inputs) if rounds and disturb else value
+            values[name] = disturb(subject, value, inputs) if disturb and not subject.exact else value
             values[name] = hold(values[name]) if hold else values[name]
             if name in pins:
                 values[name] = pinned(values[name], pins[name])
