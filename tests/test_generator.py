@@ -287,6 +287,15 @@ def test_recurrent_weights_of_one_row_are_refused(op):
     assert attempts == [False, True]
 
 
+def test_a_normalization_of_two_elements_gets_no_gradients():
+    def is_taken(rows, gradients):
+        net = draft(gradients=gradients)
+        x = net.leaf(given([[1.0, -2.0], [3.0, 0.5], [-1.0, 2.5]][:rows]))
+        return net.attempt(lambda net: net.BatchNormalization(x))
+
+    assert [is_taken(2, True), is_taken(2, False), is_taken(3, True)] == [False, True, True]
+
+
 def test_no_long_axis_goes_to_a_reference_that_squares_it():
     """Resize builds a matrix of weights, which for 32,771 elements takes 8 GB."""
     flipped, resized = draft(), draft()

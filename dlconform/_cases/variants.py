@@ -209,6 +209,8 @@ def structure_variants(subject: Subject, blueprint: Blueprint, shapes: Mapping[s
         yield from _in_layout(layout, "cotangent", blueprint.graph.outputs, shapes)
         if layout == "transposed" and len(inputs) > 1:
             yield from _in_layout(layout, "first-input", inputs[:1], shapes)
+    # A fast path may ask only whether the first input is dense, and then read its weights or indices as if they were.
+    yield from _in_layout("strided", "other-inputs", blueprint.graph.inputs[1:], shapes)
     for role, names in (("inputs", blueprint.graph.inputs), ("cotangent", blueprint.graph.outputs)):
         layouts, of_gradients = dict.fromkeys(names, "offset"), role == "cotangent"
         yield Variant(f"offset:{role}", Capability.OFFSETS, layouts=layouts, of_gradients=of_gradients, optional=True)

@@ -32,23 +32,27 @@ _single = primitive(lambda value, dither: np.asarray(value, np.float32))
 defvjp(_single, lambda ans, value, dither: lambda g: _single(g * dither, dither))
 
 
-def in_both_precisions(concrete: ConcreteCase) -> Iterator[tuple[Evaluation, Evaluation]]:
-    """At some points near the case's own, its evaluation in float64 and in float32."""
+def in_both_precisions(concrete: ConcreteCase, tail: float) -> Iterator[tuple[Evaluation, Evaluation]]:
+    """At some points near the case's own, its evaluation in float64 and in float32.
+
+    An activation's usual formula may cancel where the oracle's does not, as 1 + tanh(z) does in GELU. Its output loses
+    `tail` roundings of min(|x|, 1).
+    """
     rng = np.random.default_rng(0)
     for _ in range(_TRIALS):
         leaves = {
             name: widen(round_to(x * (1 + _STEP * signed_noise(rng, x.shape, 0.0)), "float32")) if is_float(x) else x
             for name, x in concrete.leaves.items()
         }
-        single = evaluate(concrete, leaves, functools.partial(_in_its_tail, rng), functools.partial(_in_single, rng))
-        yield evaluate(concrete, leaves), single
+        in_its_tail, in_single = functools.partial(_in_its_tail, rng, tail), functools.partial(_in_single, rng)
+        yield evaluate(concrete, leaves), evaluate(concrete, leaves, in_its_tail, in_single)
 
 
-def _in_its_tail(rng: Generator, subject: Subject, value: Any, inputs: list[Any]) -> Any:
-    """An activation's usual formula may cancel where the oracle's does not, as 1 + tanh(z) does in GELU."""
+def _in_its_tail(rng: Generator, roundings: float, subject: Subject, value: Any, inputs: list[Any]) -> Any:
     if subject.ieee or len(inputs) > 1 or not (is_float(np.asarray(getval(value))) and is_elementwise(subject)):
         return value
-    return value + np.float32(_rounding(rng, value) * np.fmin(np.abs(getval(inputs[0])), 1) * (getval(value) != 0))
+    terms = np.fmin(np.abs(getval(inputs[0])), 1) * (getval(value) != 0)
+    return value + np.float32(roundings * _rounding(rng, value) * terms)
 
 
 def _in_single(rng: Generator, value: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dlconform._compare import kinks
 from dlconform._compare.cancellation import in_both_precisions
-from dlconform._compare.jitter import Precision, jittered, largest_change, rms
+from dlconform._compare.jitter import ROUNDINGS, Precision, jittered, largest_change, rms
 from dlconform._compare.poles import on_nearby_poles
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
@@ -70,10 +70,12 @@ class OracleReference(Reference):
     @functools.cached_property
     def _lost_to_cancellation(self) -> dict[Key, Array]:
         lost: dict[Key, Array] = {}
-        for wide, single in (map(keyed, pair) for pair in in_both_precisions(self.concrete)):
+        digits = coarsest_float(self.concrete.graph, self.arithmetic)
+        tail = ROUNDINGS[digits] / (2 * _LUCKY_ROUNDING)  # once widened, what a sweep allows
+        for wide, single in (map(keyed, pair) for pair in in_both_precisions(self.concrete, tail)):
             for key in wide:
                 lost[key] = largest_change(np.asarray(wide[key], np.float64), [single[key]], lost.get(key))
-        scale = UNIT_ROUNDOFF[coarsest_float(self.concrete.graph, self.arithmetic)] / UNIT_ROUNDOFF["float32"]
+        scale = UNIT_ROUNDOFF[digits] / UNIT_ROUNDOFF["float32"]
         return {key: scale * each for key, each in lost.items()}
 
     def _last_slack(self) -> float:

@@ -31,7 +31,7 @@ _MOST_AXES = 5
 _LARGEST = 1e3
 """Sums and products of such values stay far from overflow, and do not drown the other elements' errors."""
 _BARE = ("Neg", "Abs", "Relu", "Exp", "Tanh", "Add", "Mul")
-_SLIGHT, _STEEPEST = 1e-9, 100
+_SLIGHT, _FLATTEST, _STEEPEST = 1e-9, 1e-3, 100
 _ROUNDING, _MANY = 1e-5, 256
 _ANY_NUMBER = np.array([0.0, -_LARGEST, _LARGEST])
 
@@ -229,7 +229,10 @@ class Draft(Builder):
         return not is_pick or bool(np.allclose(below + above, 2 * result, rtol=_SLIGHT, atol=0))
 
     def _is_well_conditioned(self, node: Node) -> bool:
-        """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither."""
+        """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither.
+
+        One of two elements is nearly flat, and its gradient is what rounding leaves of terms that cancel.
+        """
         if not (results := self._as_input_grows(node, (0.0, _SLIGHT, 0.5))):
             return True
         result, near, far = results
@@ -237,7 +240,9 @@ class Draft(Builder):
             return True  # for `_is_telling` to say
         size = np.abs(result).max()
         follows = not np.abs(far - result).max() <= _SLIGHT * size
-        return bool(follows and np.abs(near - result).max() <= _STEEPEST * _SLIGHT * size)
+        slope = np.abs(near - result).max() / (_SLIGHT * size or 1)
+        is_residue = self.gradients and 0 < slope < _FLATTEST
+        return bool(follows and slope <= _STEEPEST and not is_residue)
 
     def _values_after(self, node: Node) -> Tensors:
         if node.into or any(each.into for each in self._nodes):  # what a write changes depends on all the views so far
