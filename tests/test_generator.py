@@ -296,6 +296,12 @@ def test_a_normalization_of_two_elements_gets_no_gradients():
     assert [is_taken(2, True), is_taken(2, False), is_taken(3, True)] == [False, True, True]
 
 
+def test_indices_of_the_largest_are_not_taken_of_values_that_may_tie():
+    net = draft(gradients=False)
+    tied = net.Relu(net.leaf(real(3, 6)))
+    assert [net.attempt(lambda net, n=n: net.TopK(tied, k=5, indices=n)) for n in (0, 1)] == [True, False]
+
+
 def test_no_long_axis_goes_to_a_reference_that_squares_it():
     """Resize builds a matrix of weights, which for 32,771 elements takes 8 GB."""
     flipped, resized = draft(), draft()

@@ -9,8 +9,8 @@ import numpy as np
 from dlconform._compare import kinks
 from dlconform._compare.cancellation import in_both_precisions
 from dlconform._compare.jitter import ROUNDINGS, Precision, jittered, largest_change, rms
-from dlconform._compare.poles import on_nearby_poles
 from dlconform._compare.reference import Reference
+from dlconform._compare.rounding import rounded_between_nodes
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float
@@ -57,15 +57,16 @@ class OracleReference(Reference):
         # A mixed mode rounds between the steps of one operator, and a second derivative's terms cancel there.
         in_steps = self.arithmetic and (self.concrete.method == "second_order" or self.call.nested)
         if (self.concrete.is_generated or in_steps) and tolerance.budget.any():
-            yield (
-                tolerance := tolerance.widened(_LUCKY_ROUNDING * self._floored(key, self._lost_to_cancellation[key]))
-            )
-            if (on_a_pole := ~np.isfinite(self._on_poles[key])).any():
-                yield replace(tolerance, may_overflow=tolerance.may_overflow | on_a_pole)
+            lost = self._floored(key, self._lost_to_cancellation[key])
+            yield (tolerance := tolerance.widened(_LUCKY_ROUNDING * lost))
+        if self.concrete.is_generated and self.concrete.graph.nodes[1:] and tolerance.budget.any():
+            rounded = self._rounded_between_nodes[key]
+            tolerance = replace(tolerance, may_overflow=tolerance.may_overflow | ~np.isfinite(rounded))
+            yield tolerance.widened(largest_change(self._narrow[key].value, [rounded]))
 
     @functools.cached_property
-    def _on_poles(self) -> dict[Key, Array]:
-        return keyed(on_nearby_poles(self.concrete, self.precision))
+    def _rounded_between_nodes(self) -> dict[Key, Array]:
+        return keyed(rounded_between_nodes(self.concrete, self.precision))
 
     @functools.cached_property
     def _lost_to_cancellation(self) -> dict[Key, Array]:

@@ -109,10 +109,19 @@ def _subject(title: str) -> Subject:
 
 
 def specs_of(node: Node, position: int) -> Iterator[Input]:
-    """What the operator's ordinary samples give to one input: those with the node's attributes, or else the first."""
+    """What the operator's ordinary samples give to one input: those with the node's attributes, or else the first.
+
+    That one has as many outputs, since TopK's indices need values that differ.
+    """
     subject = SUBJECTS[node.op]
     plain = (base for base in subject.samples if not base.traits and subject.defaults | base.attrs == node.attrs)
-    for base in list(plain) or subject.samples[:1]:
+    count = subject.outputs
+    alike = (
+        base
+        for base in subject.samples
+        if not callable(count) or count(subject.defaults | base.attrs) == len(node.outputs)
+    )
+    for base in list(plain) or [next(alike, subject.samples[0])]:
         last = len(base.inputs) - 1
         variadic = position > last and len(subject.input_names(position + 1)) > len(subject.input_names(last + 1))
         specs = base.inputs[last:] if variadic else base.inputs[position : position + 1]

@@ -1,6 +1,6 @@
-"""Where rounding may put a value between two operators on a pole of the second, or of its derivative.
+"""What rounding a value between two operators may do that jitter does not: make a tie, or land on a pole.
 
-In bfloat16 the cosine of 0.03 is 1, where the slope of acos is infinite. Jitter steps over such a point.
+In bfloat16 the cosine of 0.03 is 1, where the slope of acos is infinite.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from dlconform._oracle.evaluation import evaluate, pinned
 from dlconform._oracle.registry import Subject
 
 
-def on_nearby_poles(concrete: ConcreteCase, precision: Precision) -> tuple[Tensors, Tensors]:
+def rounded_between_nodes(concrete: ConcreteCase, precision: Precision) -> tuple[Tensors, Tensors]:
     """An evaluation with each computed value rounded: to 0, 1 or -1 if that is within its budget, else to the dtype."""
 
     def rounded(subject: Subject, value: Any, inputs: list[Any]) -> Any:
