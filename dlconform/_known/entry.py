@@ -1,9 +1,11 @@
 """One known defect, and the test of whether it explains a failure. docs/known-defects.md has the format."""
 
+import functools
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from typing import Any
 
 from dlconform._cases.cases import Case
@@ -185,8 +187,13 @@ def _is_cropped(where: Situation, mismatch: Mismatch) -> bool:
 
 
 def _matches(patterns: tuple[str, ...], names: Iterable[str]) -> bool:
-    folded = (name.casefold() for name in names)
-    return not patterns or any(name == each or fnmatchcase(name, each) for name in folded for each in patterns)
+    return not patterns or any(map(_any_of(patterns).match, map(str.casefold, names)))
+
+
+@functools.cache
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    """Each also stands for itself, since an id may hold brackets."""
+    return re.compile("|".join(rf"{re.escape(each)}\Z|{translate(each)}" for each in globs))
 
 
 def _folded(attrs: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ class DefectIndex:
         self._by_backend: dict[str, list[KnownDefect]] = defaultdict(list)
         for defect in defects:
             self._by_backend[defect.backend].append(defect)
+        self._by_target: dict[str, list[KnownDefect]] = {}
         self._uncovered: dict[Hashable, list[KnownDefect]] = {}
 
     def explaining(
@@ -46,14 +47,21 @@ class DefectIndex:
         )
 
     def newly_covering(self, backend: Discovery, where: Situation) -> list[str]:
-        """The entries under which this check may fail, except those already returned for its subject."""
-        key = backend.name, where.case.subject, where.case.blueprint.graph.ops
+        """The entries under which this check may fail, except those already returned for its subject and target."""
+        key = where.target, where.case.subject, where.case.blueprint.graph.ops
         if key not in self._uncovered:
-            self._uncovered[key] = [each for each in self._current(backend) if each.condition.has_ops(where.case)]
+            self._uncovered[key] = [
+                each for each in self._on(backend, where.target) if each.condition.has_ops(where.case)
+            ]
         covering = [defect for defect in self._uncovered[key] if defect.covers(where)]
         for defect in covering:
             self._uncovered[key].remove(defect)
         return [defect.id for defect in covering]
+
+    def _on(self, backend: Discovery, target: str) -> list[KnownDefect]:
+        if target not in self._by_target:
+            self._by_target[target] = [each for each in self._current(backend) if each.condition.has_target(target)]
+        return self._by_target[target]
 
     def _current(self, backend: Discovery) -> list[KnownDefect]:
         return [defect for defect in self._by_backend[backend.name] if defect.affects(backend.version)]
