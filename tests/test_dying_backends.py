@@ -61,6 +61,27 @@ def test_a_fresh_process_is_forked_only_where_that_is_sound(tmp_path, at_import,
     assert len((tmp_path / "imports").read_text()) == imports
 
 
+def test_of_two_processes_that_have_grown_too_much_together_the_larger_is_restarted(tmp_path):
+    source = f"""
+    hoard = []
+    targets = Real.targets
+    Planted.targets = lambda self: [replace(each, environment={{"MODE": each.mode}}) for each in targets(self)]
+
+    class Faulty(Wrapper):
+        def run(self, call):
+            if not hoard:
+                hoard.append(np.ones({{"eager": 40, "other": 60}}[self.target.mode] * 2**20, np.uint8))
+                with open({str(tmp_path / "starts")!r}, "a") as log:
+                    print(self.target.mode, file=log)
+                time.sleep(2)
+            return self.real.run(call)
+    """
+    (tmp_path / "lower.py").write_text("from dlconform._backends import pool\npool._MOST_GROWTH = 90 * 2**20\n")
+    options = ("-p", "lower", "--op", "Cos,Sinh", "--profile", "quick", "--target", "planted/cpu/*")
+    assert run_planted(tmp_path, source, *options, base="numpy").status == 0
+    assert (tmp_path / "starts").read_text().split() == ["eager", "other", "other"]
+
+
 def test_a_hundred_deaths_leave_one_result_a_check(tmp_path):
     source = f"""
     import ctypes, resource

@@ -39,11 +39,14 @@ def nan_in_new_memory() -> Iterator[None]:
         mallopt(_M_PERTURB, 0)
 
 
-def trim_and_count() -> int | None:
-    """Give free pages back to the system, and count the bytes in use. None without glibc 2.33."""
+def trim() -> None:
+    """Has glibc give free pages back to the system."""
+    getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: 0)(0)
+
+
+def bytes_in_use() -> int | None:
+    """None without glibc 2.33."""
     libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):
-        libc.malloc_trim(0)
     if not hasattr(libc, "mallinfo2"):
         return None
     libc.mallinfo2.restype = _MallInfo2

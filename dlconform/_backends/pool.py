@@ -1,11 +1,13 @@
 """The few backend processes that one pytest worker keeps alive."""
 
 import contextlib
+import time
 from typing import Any
 
 from dlconform._backends import fingerprint
 from dlconform._backends.discovery import START_TIMEOUT, Discovery, load_backend, start
 from dlconform._backends.environments import home
+from dlconform._backends.heap import trim
 from dlconform._backends.kernels import KernelCache
 from dlconform._backends.process import BackendProcess, StartedProcess
 from dlconform._backends.target import BackendTarget
@@ -16,9 +18,10 @@ from dlconform._model.target import Target
 
 _MOST_LIVE = 3
 _MOST_FAILED_STARTS = 3
-# Frameworks keep every kernel that they have compiled. Past this growth, a restart is the way to drop them.
+# Frameworks keep every kernel that they have compiled, and a restart is the way to drop them.
 _MOST_GROWTH = 900 * 2**20
-_WEIGH_EVERY = 50
+"""Of all the live processes together."""
+_SECONDS_BETWEEN_WEIGHINGS = 2.0
 
 _Key = tuple[str, tuple[tuple[str, str], ...]]
 
@@ -30,10 +33,11 @@ class BackendPool:
         self._live: dict[_Key, BackendProcess] = {}
         self._templates: dict[_Key, StartedProcess] = {}
         """Each has imported its framework and run nothing, so that a fork of it is a fresh process."""
-        self._most_bytes: dict[_Key, int] = {}
+        self._first_bytes: dict[_Key, int] = {}
+        self._most_growth = _MOST_GROWTH
         self._given_up: dict[_Key, str] = {}
         self._caches: dict[str, KernelCache | None] = {}
-        self._checks = 0
+        self._weighed = time.monotonic()
 
     def process(self, target: BackendTarget) -> BackendProcess:
         """The process that serves `target`, started if need be."""
@@ -48,8 +52,8 @@ class BackendPool:
                     self._drop(other)
             process = self._start(key, target.backend, target.spec)
             # An accelerator's libraries alone take gigabytes, and are loaded at first use.
-            growth = _MOST_GROWTH * (8 if any(each.hardware for each in target.backend.targets) else 1)
-            self._most_bytes[key] = process.resident_bytes() + growth
+            self._most_growth = _MOST_GROWTH * (8 if any(each.hardware for each in target.backend.targets) else 1)
+            self._first_bytes[key] = process.resident_bytes()
         self._live[key] = process
         return process
 
@@ -72,10 +76,13 @@ class BackendPool:
             process.stop()
 
     def between_checks(self) -> None:
-        self._checks += 1
-        for key, process in list(self._live.items()) if self._checks % _WEIGH_EVERY == 0 else ():
-            if process.resident_bytes() > self._most_bytes[key]:
-                self._live.pop(key).stop()
+        if time.monotonic() < self._weighed + _SECONDS_BETWEEN_WEIGHINGS:
+            return
+        self._weighed = time.monotonic()
+        trim()  # or this process keeps all that the oracle's largest case took
+        growth = {key: process.resident_bytes() - self._first_bytes[key] for key, process in self._live.items()}
+        if sum(growth.values()) > self._most_growth:
+            self._live.pop(max(growth, key=growth.__getitem__)).stop()
 
     def close(self) -> None:
         for key in self._live | self._templates:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from dlconform._backends import printing, wire
 from dlconform._backends.forking import can_fork, die_with_parent
-from dlconform._backends.heap import building_to_last, trim_and_count
+from dlconform._backends.heap import building_to_last, bytes_in_use, trim
 from dlconform._backends.loaded import LoadLog, lasting, loaded_files, loaded_packages
 from dlconform._backends.loading import describe, import_adapter, load_adapter, method_of, well_formed
 from dlconform._model.call import Call, Memory, Run
@@ -135,7 +135,8 @@ class Server:
     def heap(self) -> int | None:
         """The bytes that malloc has handed out, if it tells."""
         gc.collect()
-        return trim_and_count()
+        trim()
+        return bytes_in_use()
 
     def keep(self, handle: int, node: str) -> list[Array]:
         """Ask for a layer's parameters, and keep those very arrays. What crosses the socket is always a copy."""
