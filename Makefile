@@ -5,6 +5,9 @@ VENV ?= .venv
 ARGS ?=
 CUDA ?= $(shell nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU' && echo 1)
 
+# The tests start hundreds of interpreters, each of which would compile dlconform anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint requirements/pins.txt
 STAMPS := $(VENV)/stamps

@@ -89,9 +89,9 @@ def covered(entry):
     return filter(entry.covers, stored if entry.condition.suites else catalog)
 
 
-def mismatches_with(fault, where):
+def mismatches_with(fault, reference, answer):
     """Of the oracle's answer, with the fault in every tensor."""
-    concrete = where.case.concrete(0)
+    concrete = reference.concrete
 
     def spoiled(name, right):
         if is_float(right):
@@ -99,11 +99,11 @@ def mismatches_with(fault, where):
         room = DTYPE_TABLE[right.dtype.name].largest / 2
         return ~right if right.dtype == bool else np.fmod(np.nan_to_num(fault(right * 1.0)), room).astype(right.dtype)
 
-    tensors = [{name: spoiled(name, np.asarray(x)) for name, x in each.items()} for each in evaluate(concrete)]
-    comparison = judge(oracle_for(concrete), Run(*tensors))
+    tensors = [{name: spoiled(name, np.asarray(x)) for name, x in each.items()} for each in answer]
+    comparison = judge(reference, Run(*tensors))
     found = [each for each in (*comparison.mismatches, *comparison.rest()) if each.deviation]
     # Where every right value is NaN, one number is as wrong as another.
-    return found, [each for each in found if not np.isnan(oracle_for(concrete).narrowest(each.key).value).all()]
+    return found, [each for each in found if not np.isnan(reference.narrowest(each.key).value).all()]
 
 
 @pytest.mark.parametrize("name", sorted(ENTRIES.keys() - OF_MODELS))
@@ -113,7 +113,11 @@ def test_a_gross_fault_is_not_excused(name):
     faults += [lambda right: garbage(right, 1)] if entry.kind == "precision" else []
     situations = list(itertools.islice(covered(entry), 3))
     assert situations
-    seen = [(where, *mismatches_with(fault, where)) for where, fault in itertools.product(situations, faults)]
+    seen = []
+    for where in situations:
+        reference = oracle_for(where.case.concrete(0))
+        answer = evaluate(reference.concrete)
+        seen += [(where, *mismatches_with(fault, reference, answer)) for fault in faults]
     assert any(found or "empty" in where.case.traits for where, found, _ in seen)
     for where, found, sized in seen:
         assert found or "empty" in where.case.traits or where.case.variant.extreme  # which may leave all open

@@ -7,6 +7,7 @@ import itertools
 import os
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
+from importlib.resources import files
 from pathlib import Path
 
 import dlconform.suites as suites
@@ -24,7 +25,8 @@ def read_known(paths: Iterable[Path], backends: Iterable[str]) -> list[KnownDefe
     taken: dict[str, str] = {}
     for name in backends:
         if (path := _shipped_file(name)) and path.exists():
-            shipped += (entries := read_defects(path, [name], name, suite_names()))
+            is_ours = path.is_relative_to(str(files("dlconform.adapters")))
+            shipped += (entries := read_defects(path, [name], name, suite_names(), is_tested=is_ours))
             taken |= dict.fromkeys((each.id for each in entries), f"the list that {name} ships")
     own = []
     for path in {os.path.realpath(path): path for path in paths}.values():
@@ -50,8 +52,8 @@ def _shipped_file(backend: str) -> Path | None:
 
 @functools.cache
 def suite_names() -> SuiteNames:
-    files = (each.name for each in pkgutil.iter_modules(suites.__path__) if each.name.startswith("test_"))
-    members = [item for name in files for item in vars(importlib.import_module(f"{suites.__name__}.{name}")).items()]
+    modules = (each.name for each in pkgutil.iter_modules(suites.__path__) if each.name.startswith("test_"))
+    members = [item for name in modules for item in vars(importlib.import_module(f"{suites.__name__}.{name}")).items()]
     checks: dict[str, list[str] | None] = {}
     for name, function in members:
         if name.startswith("test_"):
