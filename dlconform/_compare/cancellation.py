@@ -39,12 +39,12 @@ def in_both_precisions(concrete: ConcreteCase, tail: float) -> Iterator[tuple[Ev
     `tail` roundings of min(|x|, 1).
     """
     rng = np.random.default_rng(0)
+    in_its_tail, in_single = functools.partial(_in_its_tail, rng, tail), functools.partial(_in_single, rng)
     for _ in range(_TRIALS):
         leaves = {
             name: widen(round_to(x * (1 + _STEP * signed_noise(rng, x.shape, 0.0)), "float32")) if is_float(x) else x
             for name, x in concrete.leaves.items()
         }
-        in_its_tail, in_single = functools.partial(_in_its_tail, rng, tail), functools.partial(_in_single, rng)
         yield evaluate(concrete, leaves), evaluate(concrete, leaves, in_its_tail, in_single)
 
 

@@ -24,7 +24,8 @@ from dlconform._oracle.undefined import undefined_elements
 # Below this, a reference is what float64 leaves of terms that cancel exactly.
 ORACLE_NOISE = 1e-11
 _MOST_AMPLIFICATION = 32
-_SMOOTH = 32
+_SMOOTH_SPREAD = 32
+"""In budgets. In float32 and float64, jitter that crosses a kink changes a gradient by far more."""
 _LUCKY_ROUNDING = 4
 """How much more another sound formula may lose than the oracle's does."""
 _MANY_ELEMENTS = 256
@@ -142,11 +143,10 @@ class OracleReference(Reference):
         return kinks.convention(self.concrete.leaves[key.name], actual, cotangent, kinked, one)
 
     def _widened(self, key: Key, narrow: Tolerance, spread: Array) -> Tolerance:
-        # Probing for kinks is dear. In full precision, jitter that crosses one changes far more than this.
-        is_smooth = not (
-            self.concrete.meets_kinks or self.precision.roundings or (spread > _SMOOTH * narrow.budget).any()
+        may_be_kinked = key.field == "gradients" and (
+            self.concrete.meets_kinks or self.precision.roundings or (spread > _SMOOTH_SPREAD * narrow.budget).any()
         )
-        valid = None if is_smooth or key.field != "gradients" else self._subgradients.get(key.name)
+        valid = self._subgradients.get(key.name) if may_be_kinked else None  # probing takes many evaluations
         if valid is None or not valid.kinked.any():
             return super()._widened(key, narrow, spread)
         # At a kink the spread is the whole jump, which would admit anything.

@@ -231,7 +231,7 @@ class Draft(Builder):
     def _is_well_conditioned(self, node: Node) -> bool:
         """Whether the result follows its first input, and not too steeply. A norm of equal elements does neither.
 
-        One of two elements is nearly flat, and its gradient is what rounding leaves of terms that cancel.
+        With gradients it must not be nearly flat either, as a normalization over two elements is.
         """
         if not (results := self._as_input_grows(node, (0.0, _SLIGHT, 0.5))):
             return True
