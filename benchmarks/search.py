@@ -7,7 +7,6 @@ Times are CPU-seconds of all processes, so that other work on the machine does n
 """
 
 import argparse
-import contextlib
 import json
 import os
 import resource
@@ -40,14 +39,17 @@ def rewrites_behind(results):
     def fails(result, name):
         wrong_rewrites.ENABLED = {name}
         torch.compiler.reset()
-        with contextlib.suppress(Exception):
+        try:
             exec(result["script"], {})
-            return False
-        return True
+        except SystemExit:  # it has no verdict
+            return None
+        except Exception:
+            return True
+        return False
 
     failures = [each for each in results if each["outcome"] == "fail" and not each["known"] and each["standalone"]]
     found = {name: [] for name in (*wrong_rewrites.REWRITES, *wrong_rewrites.OF_CALLS)}
-    for result in (each for each in failures if not fails(each, "none")):
+    for result in (each for each in failures if fails(each, "none") is False):
         # Most failures repeat a fault, so the commonest is tried first.
         names = sorted(found, key=lambda name: -len(found[name]))
         if name := next((name for name in names if fails(result, name)), None):

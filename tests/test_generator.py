@@ -267,6 +267,18 @@ def test_a_gradient_may_be_infinite_only_where_a_value_rounds_onto_a_pole():
     assert [bool(judge(reference, run).mismatches) for run in runs] == [False, True]
 
 
+def test_values_that_round_into_a_tie_may_share_a_gradient():
+    net = Builder()
+    y = net.ReduceMax(net.AddScalar(net.input("x", real(64)), value=8.0), keepdims=0)
+    x = np.float16(np.linspace(0.247, 0.253, 64))
+    x[0] = 0
+    call = Call({"x": x}, {y: np.ones((), "float16")}, ("x",))
+    case = ConcreteCase(replace(net.finish(y).graph, dtype="float16"), {}, call, is_generated=True)
+    gradients = (np.float16(tied / tied.sum()) for tied in (x + np.float16(8) == 8.25, x < 0.249))
+    runs = (Run({y: np.float16(8.25)}, {"x": gradient}) for gradient in gradients)
+    assert [bool(judge(OracleReference(case), run).mismatches) for run in runs] == [False, True]
+
+
 def test_the_textbook_gradient_of_a_deviation_may_round_where_elements_are_close():
     net = Builder()
     y = net.ReduceStd(net.input("x", real(2, 64)), axes=(0,))

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -133,5 +134,13 @@ def test_faults_of_later_calls_masks_and_writes_get_standalone_scripts(tmp_path)
     assert len(outcome.results) == 4
     for result in outcome.results:
         assert (result["outcome"], result["blamed"], result["standalone"]) == ("fail", "", True), result["message"]
-        assert len(json.loads(result["program"])["nodes"]) <= 4 and result["script"].count("\n") < 30
+        assert len(json.loads(result["program"])["nodes"]) <= 4 and result["script"].count("\n") <= 35
     assert {"rescaled", "resized", "dropout", "writes-view"} <= {t for each in outcome.results for t in each["traits"]}
+
+    (dropout,) = (each["script"] for each in outcome.results if "dropout" in each["traits"])
+    faulty, mended = (
+        subprocess.run([sys.executable, "-c", dropout], env=env | {"WRONG_REWRITES": on}, capture_output=True)
+        for on in ("fresh_mask", "none")
+    )
+    assert b"AssertionError: d/dx" in faulty.stderr
+    assert mended.returncode == 0, mended.stderr

@@ -125,6 +125,19 @@ def _earlier_calls(script: Script) -> None:
         script.lines.append(f"f({', '.join([*arguments, *[repr(scalar)] * (scalar is not None)])})")
 
 
+def _until_masks_match(script: Script, forward: str) -> list[str]:
+    """A fix may change which mask a seed gives."""
+    same = " and ".join(
+        f"({script.outputs[name]} != 0).flatten().tolist() == {mask.ravel().astype(int).tolist()}"
+        for name, mask in script.masks.items()
+    )
+    return [
+        "for seed in range(10_000):  # until dropout draws the mask that the right value is for",
+        *("    torch.manual_seed(seed)", f"    {forward}", f"    if {same}:", "        break"),
+        *("else:", "    sys.exit(125)  # no verdict, which git bisect skips"),
+    ]
+
+
 def _reverse(script: Script) -> None:
     call, outputs, seeds = script.call, list(script.outputs.values()), list(script.cotangents.values())
     if call.accumulate and call.prefill is not None:
@@ -132,8 +145,9 @@ def _reverse(script: Script) -> None:
         script.lines += [f"{leaf}.grad = torch.full_like({leaf}, {call.prefill})" for leaf in leaves]
     moved = f".to({script.target.device!r})" if call.moved else ""
     _earlier_calls(script)
-    lines = ["torch.manual_seed(0)"] * any(node.drops(call.training) for node in script.graph.nodes)
-    lines.append(_forward(script, [variable + moved for variable in script.inputs.values()]))
+    forward = _forward(script, [variable + moved for variable in script.inputs.values()])
+    lines = ["torch.manual_seed(0)"] * any(node.drops(call.training) for node in script.graph.nodes) + [forward]
+    lines = _until_masks_match(script, forward) if script.masks else lines
     lines += [f"{script.inputs[name]}.detach().fill_({REFILL})  # backward may refuse" for name in call.overwritten]
     if len(seeds) == 1:
         backward = f"{outputs[0]}.backward({seeds[0]})"

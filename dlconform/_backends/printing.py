@@ -74,6 +74,8 @@ class Script:
     """Whether that tensor is None."""
     _may_give_several: tuple[str, ...]
     """The operators whose entry may return a sequence, even for one output."""
+    masks: Mapping[str, Array]
+    """For each dropout's result, the elements that were kept in the run that the right value is for."""
 
     def __post_init__(self) -> None:
         self.setup = [f"os.environ[{name!r}] = {value!r}" for name, value in self.target.environment.items()]

@@ -11,9 +11,11 @@ from dlconform._backends.live import Step, concrete_of, steps_up_to
 from dlconform._backends.runner import CaseRunner
 from dlconform._backends.target import BackendTarget
 from dlconform._cases.cases import Case
+from dlconform._compare.masks import masks_of
 from dlconform._compare.parts import forward_only, without_weights
 from dlconform._compare.shrinking import PASSES, Pass, formula_values
-from dlconform._model.concrete import ConcreteCase
+from dlconform._model.call import Run
+from dlconform._model.concrete import ConcreteCase, Tensors
 from dlconform._model.mismatch import Key, Mismatch, mismatch_of
 from dlconform._model.remote import FRAMEWORK_ERRORS, Died, Raised
 from dlconform._model.target import Cost
@@ -68,16 +70,19 @@ class ScriptWriter:
         calls: script.Calls = [(step.executor, step.method, step.arguments) for step in steps]
         answer = steps[-1].result if index is None else steps[-1].result[index]
         original = concrete_of(steps)
+        masks = masks_of(original, answer) if original and isinstance(answer, Run) else {}
         if original and (mismatch.key or mismatch.error) and mismatch.diagnosis not in _BEYOND_ONE_CALL:
             # A script is tried before it is given out, which costs a compilation, or a process if it crashes.
             cheap = target.spec.cost is not Cost.HIGH and mismatch.diagnosis != "crash"
             is_program = failure.case.subject.kind == "program"  # which is shrunk before it is judged
             worth_trying = target.backend.prints and (is_program or self._is_first(target, failure) or cheap)
             case, mismatch = (original, mismatch) if is_program else self._simplified(target, original, failure, cheap)
-            if worth_trying and (source := self._standalone(failure.title, target, case, mismatch)):
+            if worth_trying and (source := self._standalone(failure.title, target, case, mismatch, masks)):
                 return Written(source, standalone=True)
             if case is not original:
                 calls, index = [(0, "open", (case.graph, case.params)), (0, case.method, (case.call,))], None
+        if masks:  # a fix may change them, and a replay would then expect the wrong value
+            return rerun
         comments, fault = script.heading(failure.title, target, mismatch), script.fault_of(mismatch, answer, index)
         replayed = script.replaying(comments, target, calls, fault, failure.python)
         return Written(replayed) if replayed else rerun
@@ -107,7 +112,9 @@ class ScriptWriter:
         }
         return shrunk(self._runner, target, (start, failure.mismatch), domains, _PROBES[target.spec.cost], passes)
 
-    def _standalone(self, title: str, target: BackendTarget, concrete: ConcreteCase, mismatch: Mismatch) -> str:
+    def _standalone(
+        self, title: str, target: BackendTarget, concrete: ConcreteCase, mismatch: Mismatch, masks: Tensors
+    ) -> str:
         """Empty unless the script, when run, shows this very fault."""
         concrete = without_weights(concrete)
         key = mismatch.key or Key("outputs", next(iter(concrete.call.cotangents or concrete.graph.outputs)))
@@ -116,7 +123,7 @@ class ScriptWriter:
         for case in [forward_only(concrete), concrete] if needs_no_derivative else [concrete]:
             with contextlib.suppress(*FRAMEWORK_ERRORS):
                 listing = listing_of(
-                    self._runner, target, case, key, mismatch.diagnosis == "missing-gradient", mismatch.dtype
+                    self._runner, target, case, key, mismatch.diagnosis == "missing-gradient", mismatch.dtype, masks
                 )
                 body = [*listing["body"], *script.assertion(mismatch, listing["dtype"], shape)]
                 if self._shows(target, body, listing["cleanup"], mismatch):
@@ -137,12 +144,18 @@ class ScriptWriter:
 
 
 def listing_of(
-    runner: CaseRunner, target: BackendTarget, case: ConcreteCase, key: Key, missing: bool, dtype: str = ""
+    runner: CaseRunner,
+    target: BackendTarget,
+    case: ConcreteCase,
+    key: Key,
+    missing: bool,
+    dtype: str = "",
+    masks: Tensors | None = None,
 ) -> Any:
     """The lines that run a case without weights, up to the tensor `key`, as the adapter prints them.
 
     `dtype` is the right one of that tensor, where it has another.
     """
     several = tuple(op for op in case.graph.ops if SUBJECTS[op].outputs != 1)
-    arguments = case.graph, case.call, case.method, target.spec, tuple(key), missing, several
+    arguments = case.graph, case.call, case.method, target.spec, tuple(key), missing, several, masks or {}
     return runner.pool.request(target, "listing", dtype or case.graph.dtype, *arguments)
