@@ -322,6 +322,20 @@ def test_no_long_axis_goes_to_a_reference_that_squares_it():
     assert [net.attempt(lengthened) for net in (flipped, resized)] == [True, False]
 
 
+def test_no_long_axis_goes_to_a_users_reduction(monkeypatch):
+    monkeypatch.setitem(SUBJECTS, "Gini", None)
+    del SUBJECTS["Gini"]
+
+    @operator("Gini", samples=[sample(real(2, 4))], implementations={"torch": "a:b"})
+    def gini(x, *, keepdims=0):
+        return anp.sum(anp.square(x[:, None] - x[..., None]), (1, 2), keepdims=bool(keepdims))
+
+    own, shipped = draft(), draft()
+    own.Gini(own.leaf(real(1, 4)))
+    shipped.ReduceSum(shipped.leaf(real(1, 4)))
+    assert [net.attempt(lengthened) for net in (shipped, own)] == [True, False]
+
+
 def test_a_scatter_may_repeat_an_index_only_with_a_reduction():
     net = draft()
     inputs = net.leaf(real(3, 2)), net.leaf(given([[1], [1]])), net.leaf(real(2, 2))
