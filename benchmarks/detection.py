@@ -117,7 +117,9 @@ class Subject:
 
     def __init__(self, name: str, dtype: str) -> None:
         cases = [case for case in cases_of(SUBJECTS[name]) if case.dtype == dtype and case.variant.method == "run"]
-        self.cases = [case for case in cases if not case.variant.frozen and "prefilled" not in case.id]
+        cases = [case for case in cases if not case.variant.frozen and "prefilled" not in case.id]
+        # Plain values come first, since gradcheck gets the first case and rejects any with a NaN.
+        self.cases = sorted(cases, key=lambda case: bool(case.variant.name))
         self._sound: dict[Case, OracleReference | None] = {}
 
     def expectation(self, case: Case) -> OracleReference | None:
@@ -143,7 +145,7 @@ def changes_something(concrete: ConcreteCase, fault: Fault) -> bool:
     concrete = replace(concrete, call=replace(concrete.call, accumulate=True, prefill=0.0, passes=2))
     sound, faulty = run(concrete, None), run(concrete, fault)
     name = concrete.call.wrt[0]
-    return bool(sound and faulty and not np.array_equal(sound.gradients[name], faulty.gradients[name]))
+    return bool(sound and faulty and not np.array_equal(sound.gradients.get(name), faulty.gradients.get(name)))
 
 
 def gradcheck_objects(concrete: ConcreteCase, fault: Fault | None) -> bool:
