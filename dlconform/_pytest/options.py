@@ -160,7 +160,7 @@ def read_options(config: pytest.Config) -> Options:
         reports.check_folder(folder)
     fixtures.load()
     for path in files("operators"):
-        add_operators(path)
+        add_operators(path, hasattr(config, "workerinput"))
     dims = dict(given("dim"))
     models = add_models(files("model"), dims)
     for path in files("replay"):

@@ -26,9 +26,16 @@ from dlconform._oracle.registry import SUBJECTS, Subject
 _MOST_BYTES = 4 * MIB
 
 
+def add_operators(path: Path, in_worker: bool = False) -> None:
+    """`path` is absolute. A worker does not try the references, since the controller has."""
+    added = _run_file(path)
+    for subject, line in () if in_worker else added:
+        _try_reference(subject, path, line)
+
+
 @functools.cache
-def add_operators(path: Path) -> None:
-    """`path` is absolute. The file is run as Python, in this process."""
+def _run_file(path: Path) -> list[tuple[Subject, int]]:
+    """Run it as Python, in this process. Returns each operator that it adds, with its line."""
     if not os.path.isfile(path):
         raise UsageError(
             f"--operators {path}: {'it is not a file' if os.path.exists(path) else 'there is no such file'}"
@@ -44,12 +51,13 @@ def add_operators(path: Path) -> None:
     added = [subject for name, subject in SUBJECTS.items() if name not in before]
     if not added:
         raise UsageError(f"{path} adds no operator: decorate each reference with dlconform.catalog.operator")
+    lines = []
     for subject in added:
         code = getattr(subject.function, "__code__", None)
-        line = code.co_firstlineno if code and code.co_filename == str(path) else 0
+        lines.append(line := code.co_firstlineno if code and code.co_filename == str(path) else 0)
         with _blaming(path, line):
             SUBJECTS[subject.key] = replace(subject, implementations=_located(subject, path, line))
-        _try_reference(subject, path, line)
+    return list(zip(added, lines, strict=True))
 
 
 def _located(subject: Subject, path: Path, line: int) -> dict[str, Implementation]:
