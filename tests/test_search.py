@@ -134,7 +134,7 @@ def test_faults_of_later_calls_masks_and_writes_get_standalone_scripts(tmp_path)
     assert len(outcome.results) == 4
     for result in outcome.results:
         assert (result["outcome"], result["blamed"], result["standalone"]) == ("fail", "", True), result["message"]
-        assert len(json.loads(result["program"])["nodes"]) <= 4 and result["script"].count("\n") <= 35
+        assert len(json.loads(result["program"])["nodes"]) <= 4 and result["script"].count("\n") < 30
     assert {"rescaled", "resized", "dropout", "writes-view"} <= {t for each in outcome.results for t in each["traits"]}
 
     (dropout,) = (each["script"] for each in outcome.results if "dropout" in each["traits"])

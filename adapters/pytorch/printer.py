@@ -146,8 +146,8 @@ def _reverse(script: Script) -> None:
     moved = f".to({script.target.device!r})" if call.moved else ""
     _earlier_calls(script)
     forward = _forward(script, [variable + moved for variable in script.inputs.values()])
-    lines = ["torch.manual_seed(0)"] * any(node.drops(call.training) for node in script.graph.nodes) + [forward]
-    lines = _until_masks_match(script, forward) if script.masks else lines
+    seeding = ["torch.manual_seed(0)"] * any(node.drops(call.training) for node in script.graph.nodes)
+    lines = _until_masks_match(script, forward) if script.masks else [*seeding, forward]
     lines += [f"{script.inputs[name]}.detach().fill_({REFILL})  # backward may refuse" for name in call.overwritten]
     if len(seeds) == 1:
         backward = f"{outputs[0]}.backward({seeds[0]})"

@@ -29,8 +29,9 @@ _MOST_BYTES = 4 * MIB
 def add_operators(path: Path, in_worker: bool = False) -> None:
     """`path` is absolute. A worker does not try the references, since the controller has."""
     added = _run_file(path)
-    for subject, line in () if in_worker else added:
-        _try_reference(subject, path, line)
+    if not in_worker:
+        for subject, line in added:
+            _try_reference(subject, path, line)
 
 
 @functools.cache
@@ -51,13 +52,14 @@ def _run_file(path: Path) -> list[tuple[Subject, int]]:
     added = [subject for name, subject in SUBJECTS.items() if name not in before]
     if not added:
         raise UsageError(f"{path} adds no operator: decorate each reference with dlconform.catalog.operator")
-    lines = []
+    with_lines = []
     for subject in added:
         code = getattr(subject.function, "__code__", None)
-        lines.append(line := code.co_firstlineno if code and code.co_filename == str(path) else 0)
+        line = code.co_firstlineno if code and code.co_filename == str(path) else 0
         with _blaming(path, line):
             SUBJECTS[subject.key] = replace(subject, implementations=_located(subject, path, line))
-    return list(zip(added, lines, strict=True))
+        with_lines.append((subject, line))
+    return with_lines
 
 
 def _located(subject: Subject, path: Path, line: int) -> dict[str, Implementation]:
