@@ -16,6 +16,7 @@ from test_interruptions import heed_signals, wait_for
 from dlconform._cli import main
 
 TESTS = Path(__file__).parent
+REWRITTEN = TESTS / "data" / "wrong-rewrites.jsonl"
 DROPS_TWO_SINES = """
 from dlconform._model.concrete import ConcreteCase
 from dlconform._oracle.evaluation import evaluate
@@ -125,12 +126,17 @@ def test_a_search_needs_a_limit(capsys):
     assert "--minutes N or --programs N" in capsys.readouterr().err
 
 
+def replay_on_wrong_rewrites(folder, programs, preload="wrong_rewrites"):
+    backend("torch")
+    paths = filter(None, [str(TESTS), str(folder), os.environ.get("PYTHONPATH")])
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    options = ["--preload", f"torch={preload}", "--compiler", "rewriting", "--target", "torch/cpu/rewriting"]
+    return run(folder, *options, "--replay", programs, "--no-retry", env=env), env
+
+
 def test_faults_of_later_calls_masks_and_writes_get_standalone_scripts(tmp_path):
     """Each stored program meets one of the wrong rewrites."""
-    backend("torch")
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))}
-    options = ["--preload", "torch=wrong_rewrites", "--compiler", "rewriting", "--target", "torch/cpu/rewriting"]
-    outcome = run(tmp_path, *options, "--replay", TESTS / "data" / "wrong-rewrites.jsonl", "--no-retry", env=env)
+    outcome, env = replay_on_wrong_rewrites(tmp_path, REWRITTEN)
     assert len(outcome.results) == 4
     for result in outcome.results:
         assert (result["outcome"], result["blamed"], result["standalone"]) == ("fail", "", True), result["message"]
@@ -144,3 +150,24 @@ def test_faults_of_later_calls_masks_and_writes_get_standalone_scripts(tmp_path)
     )
     assert b"AssertionError: d/dx" in faulty.stderr
     assert mended.returncode == 0, mended.stderr
+
+
+def test_a_dropout_that_cannot_be_printed_gets_a_script_that_passes_after_a_fix(tmp_path):
+    (tmp_path / "unprinted.py").write_text(
+        "import wrong_rewrites\n"
+        "from dlconform.adapters.pytorch.adapter import TorchAdapter\n"
+        "TorchAdapter.printer = None\n"
+    )
+    (program,) = (line for line in REWRITTEN.read_text().splitlines() if "Dropout" in line)
+    (tmp_path / "dropout.jsonl").write_text(program)
+    outcome, env = replay_on_wrong_rewrites(tmp_path, tmp_path / "dropout.jsonl", "unprinted")
+    (result,) = outcome.results
+    assert (result["outcome"], result["standalone"]) == ("fail", False)
+
+    command = [sys.executable, "-c", result["script"]]
+    faulty, mended = (
+        subprocess.run(command, cwd=tmp_path, env=env | {"WRONG_REWRITES": on}, capture_output=True, text=True)
+        for on in ("fresh_mask", "none")
+    )
+    assert "1 new failure" in faulty.stdout and "the check still fails" in faulty.stderr
+    assert mended.returncode == 0, mended.stdout + mended.stderr

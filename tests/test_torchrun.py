@@ -67,5 +67,12 @@ def test_a_fault_is_named(by_rank, name):
     assert words in failed[variant][1]
 
 
+@pytest.mark.parametrize("name", ["ddp", "fsdp", "written on one rank"])
+def test_every_result_has_the_dtype_of_the_model(by_rank, name):
+    results = by_rank[0]["verdicts"][name]
+    assert any(variant.startswith("replicas:") for variant, *_ in results)
+    assert {dtype for *_, dtype in results} == {"float32"}
+
+
 def test_an_error_on_one_rank_is_raised_on_all(by_rank):
     assert f"on rank {RANKS - 1}, AssertionError: no luck" in by_rank[0]["verdicts"]["one rank raises"]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dlconform._compare.function import coarsest
 from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess.against import check_against
 from dlconform._inprocess.backends import backend_of, isolated
@@ -25,7 +26,7 @@ from dlconform._inprocess.variants import check_without_gradients
 from dlconform._inprocess.weights import check_optimizers, check_replicas, check_writes
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import is_float
+from dlconform._model.dtypes import dtype_of, is_float
 from dlconform._model.mismatch import Cause, Mismatch
 
 
@@ -75,10 +76,12 @@ def check_model(
         state = arguments.snapshot(backend)
         stack.callback(state.restore)
         handles = [_opened(backend, each, arguments, state, stack) for each in (model, against) if each is not None]
-        handle, collector = handles[0], ResultCollector(subject, backend_name, _device(backend, handles[0], arguments))
+        handle, weights = handles[0], [{name: each.read(name)[0] for name in each.parameters} for each in handles]
+        # The replicas are compared before any pass has shown what the model computes in.
+        dtype = coarsest([*handle.dtypes(), *map(dtype_of, weights[0].values())]) or "float32"
+        collector = ResultCollector(subject, backend_name, _device(backend, handle, arguments), dtype)
         check_replicas(handle, collector)
         if not collector.failed:  # else there is no one model to check
-            weights = [{name: each.read(name)[0] for name in each.parameters} for each in handles]
             program = Program(
                 backend=backend,
                 function=handle,

@@ -46,7 +46,7 @@ class Results(list[Result]):
             return "no checks"
         counts = collections.Counter(result.outcome for result in self)
         targets = ", ".join(dict.fromkeys(result.target for result in self))
-        headline = f"on {targets}, {self[0].dtype}: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}"
+        headline = f"on {targets}, {self[-1].dtype}: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}"
         if resolutions := [float(each.notes["resolution"]) for each in self if "resolution" in each.notes]:
             headline += f". A gradient that is {100 * max(resolutions):.3g}% off would have shown"
         return _summary(self[0].subject, [result for result in self if result.outcome != "pass"], headline)

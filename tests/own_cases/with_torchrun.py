@@ -104,7 +104,7 @@ def verdict(model, x, against):
         results = error.all_results
     except ValueError as error:
         return str(error)
-    return [[each.variant, each.outcome, each.diagnosis, each.message] for each in results]
+    return [[each.variant, each.outcome, each.diagnosis, each.message, each.dtype] for each in results]
 
 
 def main(folder):
