@@ -1,6 +1,6 @@
 """An operators file of any size, to see how a run's time and memory grow.
 
-    SAMPLES=348 python benchmarks/run_cost.py -n 2 --operators benchmarks/many_cases.py --case '*/Wave*' \\
+    SAMPLES=404 python benchmarks/run_cost.py -n 2 --operators benchmarks/many_cases.py --case '*/Wave*' \\
         --target 'torch/cpu/[acens]*,caffe/cpu/net,mxnet/cpu/eager,jax/cpu/jit'
 
 Five of PyTorch's targets check each case. On the other three it is unsupported.
