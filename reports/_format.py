@@ -54,12 +54,34 @@ def read(path: Path) -> Report:
     return Reader().read(path)
 
 
-class Reader:
-    """The results that one reader gives share their equal values, which more than halves a merge's memory."""
+class SharedValues:
+    """Makes results share their equal values, which more than halves their memory. None may be changed afterwards."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
         self._nests: dict[str, Any] = {}
+
+    def shared(self, result: Result) -> Result:
+        """Raises RecursionError if a value is nested too deeply."""
+        for name in _SHARED_TEXTS:
+            text = getattr(result, name)
+            setattr(result, name, self._texts.setdefault(text, text))
+        for name in ("ops", "attrs", "notes", "mismatches", "evidence", "traits"):
+            nest = getattr(result, name)
+            if nest and name in ("mismatches", "evidence"):
+                values_in(nest)
+            elif (key := repr(nest)) in self._nests:
+                setattr(result, name, self._nests[key])
+            else:
+                values_in(self._nests.setdefault(key, nest))
+        return result
+
+
+class Reader:
+    """The results that one reader gives share their equal values."""
+
+    def __init__(self) -> None:
+        self._values = SharedValues()
 
     def read(self, path: Path) -> Report:
         """The report in a results file or a journal, or in a folder. There, a journal is the later of the two."""
@@ -111,18 +133,7 @@ class Reader:
         msgspec.convert(row, Row)
         if "error" not in row and result.diagnosis == "raised":  # 0.1 has the error in the message alone
             result.error = headline(result.message)
-        for name in _SHARED_TEXTS:
-            text = getattr(result, name)
-            setattr(result, name, self._texts.setdefault(text, text))
-        for name in ("ops", "attrs", "notes", "mismatches", "evidence"):
-            nest = getattr(result, name)
-            if nest and name in ("mismatches", "evidence"):
-                values_in(nest)
-            elif (key := repr(nest)) in self._nests:
-                setattr(result, name, self._nests[key])
-            else:
-                values_in(self._nests.setdefault(key, nest))
-        return result
+        return self._values.shared(result)
 
     def _report(self, data: Any) -> Report:
         if not isinstance(data, dict) or type(data.get("schema")) is not int or data["schema"] < 1:

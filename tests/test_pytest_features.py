@@ -90,3 +90,27 @@ def test_pytest_timeout_ends_one_check_and_the_run_goes_on(run):
     outcome = run("--op=Sinh,Cosh,Sin", marks="{'Sinh': pytest.mark.timeout(2)}")
     assert outcome.status == 1
     assert {r["subject"]: r["outcome"] for r in outcome.results} == {"Sinh": "timeout", "Cosh": "pass", "Sin": "pass"}
+
+
+KEPT = """
+def pytest_sessionfinish(session):
+    stats = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    kept = [report.when for reports in stats.values() for report in reports if hasattr(report, "when")]
+    where = "worker" if hasattr(session.config, "workerinput") else "controller"
+    with open({folder!r} + "/" + where, "w") as file:
+        file.write(" ".join(kept))
+"""
+
+
+def test_only_reports_that_may_be_shown_are_kept(run, tmp_path):
+    (tmp_path / "site" / "kept.py").write_text(KEPT.format(folder=str(tmp_path)))
+    outcome = run("-p", "kept", "-n", "1", "--op=Sin,Cos")
+    assert (tmp_path / "worker").read_text() == ""
+    kept = (tmp_path / "controller").read_text().split()
+    assert len(kept) == len(outcome.results) and "call" in kept and "teardown" not in kept
+    assert re.search(r"\d+ failed, \d+ passed", outcome.output)
+
+
+def test_durations_include_setup_and_teardown(run):
+    outcome = run("--op=Sin", "--durations=0", "--durations-min=0")
+    assert all(re.search(rf"s {when} +suites/", outcome.output) for when in ("setup", "call", "teardown"))

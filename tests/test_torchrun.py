@@ -67,11 +67,11 @@ def test_a_fault_is_named(by_rank, name):
     assert words in failed[variant][1]
 
 
-@pytest.mark.parametrize("name", ["ddp", "fsdp", "written on one rank"])
-def test_every_result_has_the_dtype_of_the_model(by_rank, name):
+@pytest.mark.parametrize("name", ["ddp", "fsdp", "written on one rank", "fsdp in bfloat16", "ddp under autocast"])
+def test_every_result_has_the_dtype_that_the_model_computes_in(by_rank, name):
     results = by_rank[0]["verdicts"][name]
     assert any(variant.startswith("replicas:") for variant, *_ in results)
-    assert {dtype for *_, dtype in results} == {"float32"}
+    assert {dtype for *_, dtype in results} == {"bfloat16" if "bfloat16" in name or "autocast" in name else "float32"}
 
 
 def test_an_error_on_one_rank_is_raised_on_all(by_rank):

@@ -77,11 +77,11 @@ def check_model(
         stack.callback(state.restore)
         handles = [_opened(backend, each, arguments, state, stack) for each in (model, against) if each is not None]
         handle, weights = handles[0], [{name: each.read(name)[0] for name in each.parameters} for each in handles]
-        # The replicas are compared before any pass has shown what the model computes in.
-        dtype = coarsest([*handle.dtypes(), *map(dtype_of, weights[0].values())]) or "float32"
-        collector = ResultCollector(subject, backend_name, _device(backend, handle, arguments), dtype)
+        collector = ResultCollector(subject, backend_name, _device(backend, handle, arguments))
         check_replicas(handle, collector)
-        if not collector.failed:  # else there is no one model to check
+        if collector.failed:  # there is no one model to run
+            collector.dtype = coarsest(map(dtype_of, weights[0].values()))
+        else:
             program = Program(
                 backend=backend,
                 function=handle,

@@ -46,7 +46,7 @@ class Results(list[Result]):
             return "no checks"
         counts = collections.Counter(result.outcome for result in self)
         targets = ", ".join(dict.fromkeys(result.target for result in self))
-        headline = f"on {targets}, {self[-1].dtype}: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}"
+        headline = f"on {targets}, {self[0].dtype}: {', '.join(f'{n} {outcome}' for outcome, n in counts.items())}"
         if resolutions := [float(each.notes["resolution"]) for each in self if "resolution" in each.notes]:
             headline += f". A gradient that is {100 * max(resolutions):.3g}% off would have shown"
         return _summary(self[0].subject, [result for result in self if result.outcome != "pass"], headline)
@@ -58,6 +58,7 @@ class ResultCollector:
     backend: str
     device: str
     dtype: str = ""
+    """That of all results, also of those that were added before it was known."""
     suite: str = "gradients"
     """That of the results which name none."""
     results: list[Result] = field(default_factory=list)
@@ -82,13 +83,13 @@ class ResultCollector:
             message = f"{message}: {cause.why}. {cause.cure}"
             notes.update(cause=cause.name, cure=cause.cure)
         result = Result(
-            f"{suite}/{self.subject}/{variant}/{self.dtype}/{target}",
+            "",  # `close` gives the id and the dtype
             suite,
             self.backend,
             target,
             [self.subject],
             {},
-            self.dtype,
+            "",
             outcome or ("fail" if mismatch else "pass"),
             mismatch.diagnosis if mismatch else None,
             message=message,
@@ -142,6 +143,8 @@ class ResultCollector:
 
     def close(self) -> Results:
         __tracebackhide__ = True
+        for each in self.results:
+            each.id, each.dtype = f"{each.suite}/{self.subject}/{each.variant}/{self.dtype}/{each.target}", self.dtype
         if void := [each for each in self.results if each.outcome == "void" and each.notes.get("cause") != UPSTREAM]:
             headline = f"left {len(void)} of {len(self.results)} checks void"
             warnings.warn(_summary(self.subject, void, headline), stacklevel=3)

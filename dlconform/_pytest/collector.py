@@ -38,7 +38,7 @@ class ResultCollector:
         self._config, self._selection, self._defects, self._started = config, selection, defects, started
         self._results: dict[str, Result] = {}
         self._by_duty: dict[str, list[Result]] = defaultdict(list)
-        self._census = census
+        self._census, self._values = census, reports.SharedValues()
         self._journal: Any = None
         self._covered: set[str] = set()
         self._faults: list[str] = []
@@ -109,7 +109,7 @@ class ResultCollector:
             if report.failed and report.when != "???" and report.nodeid.startswith("suites/"):  # "???": a worker died
                 self._faults.append(f"{report.nodeid}: {getattr(report, 'fault', report.longrepr)}")
             return
-        result = Result(**json.loads(report.dlconform))
+        result = self._values.shared(Result(**json.loads(report.dlconform)))
         if report.failed and not result.is_new_failure:  # a strict xfail mark on a check that passes
             self._errors.append(f"{result.id}: {report.longreprtext}")
         report.dlconform = None  # pytest keeps every report to the end

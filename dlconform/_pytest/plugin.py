@@ -24,6 +24,7 @@ from dlconform._model.result import SUITES
 from dlconform._pytest.collector import ResultCollector
 from dlconform._pytest.known_files import read_known
 from dlconform._pytest.options import Options, add_options, read_options
+from dlconform._pytest.pruning import ReportPruner
 from dlconform._pytest.running import CheckPlugin
 from dlconform._pytest.searching import SearchPlugin
 from dlconform._pytest.selection import Selection, backends_to_discover
@@ -58,6 +59,7 @@ def pytest_configure(config: pytest.Config) -> None:
     except UsageError as error:
         raise pytest.UsageError(reports.printable(str(error))) from None
     config.pluginmanager.register(checks := CheckPlugin(selection, defects))
+    config.pluginmanager.register(ReportPruner(config))
     if options.search:
         config.pluginmanager.register(SearchPlugin(checks, selection, DefectIndex(defects)))
     if worker is None:

@@ -29,6 +29,12 @@ class RaisesOnLastRank(nn.Module):
         return x
 
 
+class InBfloat16(nn.Sequential):
+    def forward(self, x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return super().forward(x).float()
+
+
 def network():
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 5), nn.Identity(), nn.Linear(5, 1))
@@ -54,6 +60,7 @@ def scenarios(x):
     ranks = dist.get_world_size()
     mesh = init_device_mesh("cpu", (ranks,))
     yield "ddp", DistributedDataParallel(network(), gradient_as_bucket_view=True), x, network()
+    yield "ddp under autocast", DistributedDataParallel(InBfloat16(*network())), x, None
     yield "fsdp", fsdp(network(), mesh), x, network()
     yield "fsdp without against", fsdp(network(), mesh), x, None
     yield "fsdp in bfloat16", fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16)), x, network()
