@@ -159,6 +159,25 @@ def test_checks_that_follow_a_failure_which_poisons_the_process_are_not_blamed(t
     assert "after gradients/Sin(" in follower["notes"]["retried"]
 
 
+def test_failures_on_other_targets_do_not_hide_the_one_that_poisoned_a_target(tmp_path):
+    source = """
+    poisoned = set()
+    plain = Planted.targets
+    Planted.targets = lambda self: [*plain(self), *(replace(plain(self)[0], mode=mode) for mode in "abcd")]
+
+    class Faulty(Wrapper):
+        def run(self, call):
+            if self.graph.ops[0] == "Atan":
+                poisoned.add(self.target.mode)
+            if self.graph.ops[0] == "Atan" or self.target.mode in poisoned - set("abcd"):
+                raise RuntimeError("an illegal memory access was encountered")
+            return self.real.run(call)
+    """
+    outcome = run_planted(tmp_path, source, "--op", "Sin,Cos,Atan,Sinh,Cosh", "--dtype", "float32", base="numpy")
+    assert {result["subject"] for result in outcome.where(outcome="fail")} == {"Atan"}
+    assert any("Atan(" in result["notes"].get("retried", "") for result in outcome.results)
+
+
 def test_a_backend_that_cannot_load_is_shown_once_with_its_cure(tmp_path):
     outcome = run_planted(tmp_path, "raise ImportError('libcudart.so.9 is missing')", base="numpy")
     assert outcome.status == 1

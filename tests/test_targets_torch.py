@@ -60,6 +60,21 @@ def fallback_outcomes(adapter, targets):
     return outcomes
 
 
+def lazy_outcomes(adapter, targets):
+    def run(target, graph, call):
+        with contextlib.closing(adapter.open(graph, {}, targets[target])) as executor:
+            return outcome(lambda: executor.run(call))
+
+    attrs = {"reduction": "mean", "ignore_index": None, "label_smoothing": 0.25}
+    node = Node("loss", "SoftmaxCrossEntropyLoss", ("x", "labels", None), ("y",), attrs)
+    inputs = {"x": np.ones((2, 3), np.float32), "labels": np.array([0, 2])}
+    call = Call(inputs, {"y": np.ones((), np.float32)}, ("x",))
+    return {
+        "lazy fails": run("lazy/eager", Graph((node,), ("x", "labels"), ("y",)), call),
+        "after lazy failed": outcome(sys.modules["torch._lazy"].mark_step),
+    }
+
+
 def rank_outcomes(adapter, target):
     def model():
         return adapter.open(WEIGHTED_RELU, {"x": IMAGES}, target)
@@ -149,6 +164,11 @@ def test_a_switch_that_worked_is_no_fallback(outcomes):
     assert {seen for name, seen in outcomes.items() if name.startswith("honest")} == {"ran"}
 
 
+def test_an_error_on_the_lazy_device_is_not_kept_for_the_next_case(outcomes):
+    assert "expected scalar type Float but found Double" in outcomes["lazy fails"]
+    assert outcomes["after lazy failed"] == "ran"
+
+
 def test_ranks_outlive_an_error_that_both_raise(outcomes):
     assert "size mismatch" in outcomes["both refuse"]
     assert outcomes["after both refused"] == "ran"
@@ -171,5 +191,6 @@ if __name__ == "__main__":
 
     adapter = TorchAdapter()
     targets = {f"{target.device}/{target.mode}": target for target in adapter.targets()}
-    found = {**fallback_outcomes(adapter, targets), **rank_outcomes(adapter, targets["cpu/ddp"])}
+    found = {**fallback_outcomes(adapter, targets), **lazy_outcomes(adapter, targets)}
+    found |= rank_outcomes(adapter, targets["cpu/ddp"])
     print(json.dumps({**found, **placement_outcomes(adapter, targets)}))

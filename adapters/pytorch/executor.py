@@ -25,6 +25,7 @@ class FunctionExecutor(Executor):
         self.mode = mode_of(target)
         self._table = table
         self._programs: dict[bool, Forward] = {}
+        self._devices_used = {self.device.type}
 
     def run(self, call: Call) -> Run:
         memory = poisoned(self.device) if call.poisoned else contextlib.nullcontext()
@@ -63,6 +64,9 @@ class FunctionExecutor(Executor):
 
     def close(self) -> None:
         self.mode.close()
+        if "lazy" in self._devices_used:
+            with contextlib.suppress(RuntimeError):  # the device keeps an error that it raised, for the next to wait
+                torch._lazy.wait_device_ops()
 
     def _nested_forward_mode(self, call: Call) -> Run:
         """Only `torch.func` nests."""
@@ -89,6 +93,7 @@ class FunctionExecutor(Executor):
     def _forward_and_backward(self, call: Call) -> tuple[Tensors, Tensors]:
         """The outputs, and the leaves with their `grad` filled in."""
         home = self.other_device if call.moved else self.device
+        self._devices_used.add(home.type)
         sources, leaves = self._marked_leaves(call, home)
         if call.prefill is not None:
             for name in call.wrt:

@@ -44,6 +44,7 @@ class ModelExecutor(FunctionExecutor):
             torch._lazy.mark_step()  # ends the trace, as a training loop on this device must
 
     def move(self) -> None:
+        self._devices_used.add(self.other_device.type)
         self.model.to(self.other_device)
         self.device, self.other_device = self.other_device, self.device
         prove_placement(self.model.state_dict(), self.device)

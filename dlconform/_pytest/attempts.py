@@ -18,13 +18,27 @@ from dlconform._pytest.verdict import Attempt, Caller, Invocation
 _MOST_DEADLY_SUBJECTS = 10
 
 
+def _suspects() -> deque[Invocation]:
+    return deque(maxlen=3)
+
+
 @dataclass
 class _History:
     """What a backend has run in this worker since its process was last restarted for a retry."""
 
     count: int = 0
     latest: deque[str] = field(default_factory=lambda: deque(maxlen=5))
-    failed: deque[Invocation] = field(default_factory=lambda: deque(maxlen=3))
+    failed: deque[Invocation] = field(default_factory=_suspects)
+    failed_on: dict[BackendTarget, deque[Invocation]] = field(default_factory=lambda: defaultdict(_suspects))
+
+    def add_failure(self, call: Invocation) -> None:
+        self.failed.append(call)
+        self.failed_on[call.check.target].append(call)
+
+    def suspects(self, target: BackendTarget) -> list[Invocation]:
+        """The latest failures, likeliest first. A poisoned device may go unused while other targets fail."""
+        calls = [*reversed(self.failed_on[target]), *reversed(self.failed)]
+        return list({call.check.id: call for call in calls}.values())
 
 
 class Attempts:
@@ -47,7 +61,8 @@ class Attempts:
         history.count += 1
         history.latest.append(check.id)
         if (failure := attempt.failure) and "flaky" not in attempt.notes:
-            history.failed.extend([call] if attempt.outcome == "fail" else [])
+            if attempt.outcome == "fail":
+                history.add_failure(call)
             if failure.batch:
                 target.transcript.clear()  # its calls are those of the case alone, which passes
                 others = [each for each in failure.batch if each != check.case.id]
@@ -72,7 +87,7 @@ class Attempts:
         if second.failure:
             self._confirmed.add(_signature(check, second.failure))
             return second
-        cause = "" if first.known else self._poisoner(call, culprit, history.failed)
+        cause = "" if first.known else self._poisoner(call, culprit, history.suspects(culprit))
         call.target.transcript.clear()  # replaying it would show nothing
         if first.known or cause:
             second.notes["retried"] = (
@@ -85,7 +100,7 @@ class Attempts:
 
     def _poisoner(self, call: Invocation, target: BackendTarget, suspects: Iterable[Invocation]) -> str:
         """The earlier failed check that makes this one fail when both run in a fresh process, if there is one."""
-        for suspect in list(suspects)[::-1]:
+        for suspect in suspects:
             call.target.runner.pool.discard(target)
             self._again(suspect, suspect.check.target)
             suspect.target.close()
