@@ -21,7 +21,12 @@ def test_a_few_checks_say_nothing():
 
 
 def test_two_workers_take_half_the_checks_own_time():
-    assert after([("eager", 1000, 0.01)], {"eager": 3000}).seconds_left(5) == pytest.approx(10)
+    assert after([("eager", 1000, 0.01)], {"eager": 3000}).seconds_left(5) == pytest.approx(10, rel=0.05)
+
+
+def test_a_slow_start_says_little_about_the_other_targets():
+    pace = after([("eager", 100, 0.1)], {"eager": 100, "compiled": 1000})
+    assert pace.seconds_left(10) < 2 * 1000 * 0.15
 
 
 def test_a_slow_target_that_is_still_to_come_counts_as_slow():

@@ -8,6 +8,8 @@ from dlconform._model.target import Cost
 # Seconds for a check, as the default run has them. Only their ratios matter once checks have been timed.
 _USUAL = {Cost.LOW: 0.006, Cost.MEDIUM: 0.03, Cost.HIGH: 0.15}
 _FEWEST_TO_ESTIMATE = 100
+_START_UP_SECONDS = 60
+"""The first checks wait for imports and compilers, so they are weighed against this much at the usual pace."""
 
 
 class Pace:
@@ -30,7 +32,8 @@ class Pace:
         timed = sum(self._seconds.values())
         if self._done.total() < _FEWEST_TO_ESTIMATE or not timed:
             return None
-        slowness = timed / sum(self._usual[name] * count for name, count in self._done.items())
+        usual = sum(self._usual[name] * count for name, count in self._done.items())
+        slowness = (timed + _START_UP_SECONDS) / (usual + _START_UP_SECONDS)
 
         def each(name: str) -> float:
             prior = _FEWEST_TO_ESTIMATE * self._usual[name] * slowness
