@@ -286,6 +286,21 @@ def test_against_names_the_first_module_that_diverges():
     assert diagnoses(check_model, model, x, against=trusted) == {"backward:2": "scaled"}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_against_shows_a_factor_in_bfloat16_without_a_float64_copy(monkeypatch, seed):
+    def under_autocast(inner):
+        return Net(torch.autocast("cpu", torch.bfloat16)(lambda net, x: net.module(x)), module=inner)
+
+    monkeypatch.setattr("dlconform.adapters.pytorch.handle.ModuleHandle.widened", lambda _: None)  # as under torchrun
+    torch.manual_seed(seed)
+    trusted, x = around(nn.ReLU()), torch.randn(4, 8)
+    model = copy.deepcopy(trusted)
+    passes(check_model, under_autocast(model), x, against=under_autocast(trusted))
+    model[2] = nn.Sequential(nn.ReLU(), layer(with_gradient(lambda g: 1.25 * g)))
+    found = failures(check_model, under_autocast(model), x, against=under_autocast(trusted))
+    assert found["d/dmodule.0.weight"].diagnosis == "scaled"
+
+
 def test_against_a_model_that_shares_its_weights_and_their_surrogate():
     trusted = around(layer(with_gradient(torch.neg)))
     trusted.append(nn.Dropout())

@@ -12,7 +12,7 @@ import numpy as np
 
 from dlconform._compare import kinks
 from dlconform._compare.comparison import identical, unrepeated
-from dlconform._compare.function import ArrayFunction, coarsest, size_of, wide
+from dlconform._compare.function import ArrayFunction, coarsest, norm, size_of, wide
 from dlconform._compare.jitter import largest_change, signed_noise
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
@@ -126,6 +126,25 @@ class TrustedReference(CodeReference):
         if size <= self.precision.relative * self.seed_scale(name):
             return True
         return size <= 4 * size_of(self.spread(Key("gradients", name), 1)) and not self.is_kinked(name)
+
+    def factor(self, name: str, actual: Array) -> float | None:
+        """The factor that sets a gradient apart from the trusted one, if it is more than rounding explains.
+
+        Rounding and kinks move single elements far, in a half format most of all, but not all of them the same way.
+        """
+        key, expected = Key("gradients", name), wide(self.gradient(name))
+        if not (actual.any() and 0 < (size := norm(expected)) < np.inf):
+            return None
+
+        def factor_of(gradient: Array) -> float:
+            return float(np.vdot(wide(gradient), expected)) / size**2
+
+        factor = factor_of(actual)
+        beyond = abs(factor - 1) - (norm(self.narrowest(key).budget) + 2 * norm(actual - factor * expected)) / size
+        if not beyond > 0 or self.is_negligible(name):
+            return None
+        nearby = [abs(factor_of(each) - 1) for each in self._nearby(key, 4)]
+        return factor if nearby and beyond > max(nearby) else None
 
     def is_chaotic(self) -> bool:
         """Whether a few roundings of the inputs change most outputs and gradients wholly, as in sin(1e20)."""

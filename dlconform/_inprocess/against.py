@@ -131,6 +131,9 @@ def _compare_gradients(
         if error > 16 * reference.precision.relative * norm(expected):
             found = judge(reference.limited_to(Key("gradients", theirs)), Run({}, {theirs: actual})).mismatches
             wrong.update({name: replace(found[0], remark=", as in the trusted model")} if found else {})
+        is_undecided = name not in wrong and share * norm(expected) < error < math.inf
+        if is_undecided and actual is not None and (factor := reference.factor(theirs, actual)) is not None:
+            wrong[name] = Mismatch("scaled", f"d/d{name} is {factor:.3g} times the trusted model's", scale=factor)
         if name not in wrong and settles and expected.any() and error <= share * norm(expected):
             close.append(name)
     for name in close:
