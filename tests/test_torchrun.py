@@ -12,9 +12,13 @@ from support import backend
 RANKS = 2
 SOUND = [
     "ddp",
+    "ddp under autocast",
+    "ddp with a static graph",
+    "ddp with a loss",
     "fsdp",
     "fsdp without against",
     "fsdp in bfloat16",
+    "fsdp in bfloat16 without against",
     "tensor parallel",
     "own statistics",
     "DTensors in and out",
@@ -24,6 +28,7 @@ FAULTY = {
     "written on one rank": ("replicas:module.2.bias", "replicas-diverged", "replica 1 of module.2.bias"),
     "summed": ("d/d0.weight", "scaled", f"{RANKS} times what it should be"),
     "wrong backward": ("backward:3", "scaled", "HalfBackward"),
+    "ddp with a slight fault": ("backward:module.3", "scaled", "SlightlyLarge"),
     "local output": ("ranks:output", "replicas-diverged", "returns its own shard"),
 }
 

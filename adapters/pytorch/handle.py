@@ -63,6 +63,7 @@ class _Module(ModelHandle):
         self.frozen = [name for name, each in weights.items() if not each.requires_grad]
         self._written: dict[str, tuple[Array, int]] = {}
         """The array that each weight holds, as long as the weight has this version."""
+        self._reducers = [each for each in modules.values() if isinstance(each, nn.parallel.DistributedDataParallel)]
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         return self._model(*inputs, **keywords)
@@ -98,6 +99,16 @@ class _Module(ModelHandle):
                 enter, leave = functools.partial(before, name), functools.partial(after, name)
                 hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True, with_kwargs=True))
                 hooks.enter_context(module.register_forward_hook(leave))
+            yield
+
+    @contextlib.contextmanager
+    def without_reduction(self) -> Iterator[None]:
+        """With `static_graph`, DDP takes its first forward pass for a whole step, even under `no_sync`."""
+        with contextlib.ExitStack() as undo:
+            for each in self._reducers:
+                undo.enter_context(each.no_sync())
+                undo.callback(setattr, each, "static_graph", each.static_graph)
+                each.static_graph = False
             yield
 
     def owners(self, name: str) -> list[str]:
@@ -164,7 +175,9 @@ class ModuleHandle(_Module):
             for path, tensor in trees.leaves(value, f"{prefix}.{key}".lstrip("."), torch.is_tensor).items()
             if tensor.is_floating_point() and not isinstance(tensor, nn.Parameter) and tensor.layout == torch.strided
         }
-        self._backend = backend
+        self._backend, self.reduces_gradients = backend, bool(self._reducers)
+        for each in self._reducers:
+            undo.callback(setattr, each, "require_forward_param_sync", each.require_forward_param_sync)
         self._first = self._state = self._snapshot()
         for weight in self._weights.values():
             undo.callback(keep(weight))
@@ -231,13 +244,15 @@ class ModuleHandle(_Module):
         return self._strays
 
     def _snapshot(self) -> Snapshot:
-        """Of all but the weights, which each pass writes, and the views of them."""
+        """Of all but the weights, which each pass writes, their views, and the flags that mirror DDP's reducer."""
         weights, memory = set(map(id, self._weights.values())), set(map(storage_of, self._weights.values())) - {0}
+        skipped = weights | set(map(id, self._reducers))
 
-        def is_weight(value: Any) -> bool:
-            return id(value) in weights or (isinstance(value, torch.Tensor) and storage_of(value) in memory)
+        def is_skipped(value: Any) -> bool:
+            return id(value) in skipped or (isinstance(value, torch.Tensor) and storage_of(value) in memory)
 
-        return Snapshot(self._backend, [self._model, *self._model.buffers()], is_weight)
+        roots = [self._model, *(each.module for each in self._reducers), *self._model.buffers()]
+        return Snapshot(self._backend, roots, is_skipped)
 
     def _visible(self) -> dict[str, Any]:
         """A hook inside a compiled module would change what is compiled."""
@@ -300,6 +315,7 @@ class _Copy(_Module):
                     undo.callback(registry.__setitem__, key, registry[key])
                     registry[key] = value
             self._configure(undo)
+            undo.enter_context(self.without_reduction())
             undo.enter_context(self._widening.eagerly() if self._widening else contextlib.nullcontext())
             yield
 

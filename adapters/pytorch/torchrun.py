@@ -126,6 +126,7 @@ class _Handle(ModuleHandle):
         for gradient in (each.grad for each in model.parameters() if each.grad is not None):
             undo.callback(keep(gradient))  # it may be a view of one of DDP's buckets
         super().__init__(backend, model, dict(model.named_parameters()), undo)
+        self.reduces_gradients = True
 
     def read(self, name: str) -> list[Array]:
         return self._gather(super().read(name)[0])

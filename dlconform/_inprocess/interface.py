@@ -55,6 +55,8 @@ class ModelHandle(ABC):
     """How users of this framework unfreeze a parameter."""
     dropout = True
     """Whether the next passes run with dropout, if the model has any."""
+    reduces_gradients = False
+    """Whether a wrapper reduces them over ranks. A backward pass that starts inside the model would leave it stuck."""
 
     @abstractmethod
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
@@ -89,6 +91,10 @@ class ModelHandle(ABC):
 
     def bound(self, leaves: Tensors) -> AbstractContextManager[None]:
         """For a functional framework: the forward pass uses these in place of `leaves()`."""
+        return contextlib.nullcontext()
+
+    def without_reduction(self) -> AbstractContextManager[None]:
+        """Surrounds a pass after which no gradient reaches the model's own parameters."""
         return contextlib.nullcontext()
 
     def widened(self) -> ModelHandle | None:

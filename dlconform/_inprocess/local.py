@@ -33,8 +33,8 @@ class Local(Program):
     def apply(self, tensors: dict[str, Any]) -> dict[str, Any]:
         assert isinstance(self.observer, Taps)
         moved = {key: tensors[key] - tensors[key + _BEFORE] for key in tensors if key + _BEFORE in tensors}
-        super().apply(tensors | moved)
-        return dict(self.observer.seen)
+        outputs = super().apply(tensors | moved)
+        return {name: output for name, output in outputs.items() if name in self.cotangents} | self.observer.seen
 
 
 def local_faults(
@@ -77,8 +77,11 @@ def _differences(
     if not seeds or not (inputs or own):
         return None
     values = program.values | inputs | {key + _BEFORE: value for key, value in inputs.items()}
+    observer = Taps(seeds)
+    if program.handle.reduces_gradients:  # zeros from the model's outputs make the backward pass a whole one
+        seeds = seeds | {name: np.zeros_like(cotangent) for name, cotangent in program.cotangents.items()}
     local = replace(
-        Local(**program.as_fields()), values=values, cotangents=seeds, wrt=(*inputs, *own), observer=Taps(seeds)
+        Local(**program.as_fields()), values=values, cotangents=seeds, wrt=(*inputs, *own), observer=observer
     )
     try:
         run = local.run()

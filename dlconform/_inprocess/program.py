@@ -109,7 +109,10 @@ class Program(ArrayFunction):
                 stack.enter_context(self.handle.running(self.seed or 0))
                 if self.observer:
                     stack.enter_context(self.handle.intercepted(self.observer))
-            return self.backend.run(self.apply, self.call(inputs=inputs, **options), self.device, self.handle)
+            call = self.call(inputs=inputs, **options)
+            if self.handle and not call.cotangents:
+                stack.enter_context(self.handle.without_reduction())
+            return self.backend.run(self.apply, call, self.device, self.handle)
 
     def apply(self, tensors: dict[str, Any]) -> dict[str, Any]:
         """The function on the framework's tensors."""

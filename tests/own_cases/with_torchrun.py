@@ -23,6 +23,16 @@ class HalfBackward(nn.Module):
         return x / 2 + x.detach() / 2
 
 
+class SlightlyLarge(nn.Module):
+    def forward(self, x):
+        return x * 1.03 - x.detach() * 0.03
+
+
+class Loss(nn.Module):
+    def forward(self, x):
+        return x.square().mean() + 10
+
+
 class RaisesOnLastRank(nn.Module):
     def forward(self, x):
         assert dist.get_rank() < dist.get_world_size() - 1, "no luck"
@@ -61,9 +71,13 @@ def scenarios(x):
     mesh = init_device_mesh("cpu", (ranks,))
     yield "ddp", DistributedDataParallel(network(), gradient_as_bucket_view=True), x, network()
     yield "ddp under autocast", DistributedDataParallel(InBfloat16(*network())), x, None
+    yield "ddp with a static graph", DistributedDataParallel(network(), static_graph=True), x, None
+    yield "ddp with a loss", DistributedDataParallel(network().append(Loss())), x, None
     yield "fsdp", fsdp(network(), mesh), x, network()
     yield "fsdp without against", fsdp(network(), mesh), x, None
     yield "fsdp in bfloat16", fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16)), x, network()
+    halved = fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+    yield "fsdp in bfloat16 without against", halved, x, None
     yield "tensor parallel", tensor_parallel(network(), mesh), x, network()
 
     model = with_norm()
@@ -95,6 +109,10 @@ def scenarios(x):
     model[3] = HalfBackward()
     yield "wrong backward", fsdp(model, mesh), x, network()
 
+    model = network().append(Loss())
+    model[3] = SlightlyLarge()
+    yield "ddp with a slight fault", DistributedDataParallel(model), x, None
+
     yield "local output", parallelize_module(network()[:1], mesh, {"0": ColwiseParallel()}), x, network()[:1]
     yield "one rank raises", DistributedDataParallel(network().append(RaisesOnLastRank())), x, None
 
@@ -120,7 +138,7 @@ def main(folder):
     torch.manual_seed(dist.get_rank())
     verdicts, changed = {}, []
     for name, model, x, against in scenarios(torch.randn(3 + dist.get_rank(), 4)):
-        trains = name in ("ddp", "fsdp")
+        trains = name.startswith(("ddp", "fsdp"))
         if trains:
             model(x).sum().backward()
         before = copy.deepcopy(state_of(model))
