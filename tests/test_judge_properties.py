@@ -13,9 +13,11 @@ from dlconform._cases.cases import Case
 from dlconform._cases.derivation import cases_of
 from dlconform._compare.comparison import judge
 from dlconform._compare.diagnosis import diagnose
+from dlconform._compare.extremes import oracle_for
 from dlconform._compare.oracle import OracleReference
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.call import Run
+from dlconform._model.concrete import Extreme
 from dlconform._model.dtypes import LARGEST, SMALLEST_NORMAL, Bfloat16, round_to
 from dlconform._model.samples import sample
 from dlconform._oracle.evaluation import evaluate
@@ -219,3 +221,14 @@ def test_a_second_derivative_in_mixed_precision_still_shows_a_wrong_element():
     assert not judge(reference, Run(outputs, gradients)).mismatches
     gradients["x"].flat[np.abs(gradients["x"]).argmax()] *= -1
     assert [each.tensor for each in judge(reference, Run(outputs, gradients)).mismatches] == ["d2/dx"]
+
+
+@pytest.mark.parametrize(("x", "valid"), [(-9.25, True), (-9.0, False)])
+def test_in_a_sweep_a_gradient_may_be_infinite_only_where_the_slope_overflows(x, valid):
+    concrete = replace(Case(SUBJECTS["Erfcx"], sample((1,))).concrete(0), extreme=Extreme.VALUES)
+    cotangents = {name: np.float32([0.01]) for name in concrete.call.cotangents}
+    concrete = replace(concrete, call=replace(concrete.call, inputs={"x": np.float32([x])}, cotangents=cotangents))
+    outputs = {name: np.float32(y) for name, y in evaluate(concrete)[0].items()}
+    assert max(outputs.values()) < LARGEST["float32"] / 8
+    found = judge(oracle_for(concrete), Run(outputs, {"x": np.float32([-np.inf])})).mismatches
+    assert (not found) == valid

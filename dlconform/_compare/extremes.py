@@ -147,6 +147,9 @@ class ElementwiseReference(OutlierReference):
             moderate = self._everywhere(lambda x: (np.abs(x) < bound) & (np.abs(x) > 1 / bound), value)
             sizes = np.abs(self._references[self.keys("outputs")[0]])
             moderate = moderate & (sizes < self.precision.largest / 8 if sizes.shape == value.shape else True)
+            for seed in (each for each in self.call.cotangents.values() if each.shape == value.shape):
+                # The slope may overflow before a small cotangent scales it down.
+                moderate = moderate & (np.abs(value) / self.precision.largest <= np.abs(seed))
             return self._only(key, value, moderate & np.isfinite(value))
         if self._subject.ieee and is_float(value):
             tolerance = replace(
