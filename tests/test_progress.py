@@ -21,6 +21,7 @@ def test_a_few_checks_say_nothing():
 
 
 def test_two_workers_take_half_the_checks_own_time():
+    assert after([("eager", 1000, 0.006)], {"eager": 3000}).seconds_left(3) == pytest.approx(6)
     assert after([("eager", 1000, 0.01)], {"eager": 3000}).seconds_left(5) == pytest.approx(10, rel=0.05)
 
 

@@ -115,6 +115,7 @@ def test_the_small_gradient_of_a_long_mean_is_still_judged():
 def test_a_long_triplet_loss_is_as_accurate_as_its_distances(roundings, is_wrong):
     concrete = Case(SUBJECTS["TripletMarginLoss"], sample(*[(3, LONG)] * 3)).concrete(1)
     distance = np.float32(np.sqrt(2 * LONG))
-    outputs = {name: np.float32(y + roundings * np.spacing(distance)) for name, y in evaluate(concrete)[0].items()}
-    gradients = {name: np.float32(gradient) for name, gradient in evaluate(concrete)[1].items()}
+    outputs, gradients = evaluate(concrete)
+    outputs = {name: np.float32(y + roundings * np.spacing(distance)) for name, y in outputs.items()}
+    gradients = {name: np.float32(gradient) for name, gradient in gradients.items()}
     assert bool(judge(oracle_for(concrete), Run(outputs, gradients)).mismatches) == is_wrong

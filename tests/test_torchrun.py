@@ -14,6 +14,7 @@ SOUND = [
     "ddp",
     "ddp under autocast",
     "ddp with a static graph",
+    "ddp past its first step",
     "ddp with a loss",
     "fsdp",
     "fsdp without against",

@@ -73,6 +73,11 @@ def size_of(array: Array) -> float:
     return norm(array) / math.sqrt(int(np.count_nonzero(np.isfinite(array))) or 1)
 
 
+def dot(one: Array, other: Array) -> float:
+    """In float64, without a float64 copy of either."""
+    return float(np.einsum("i,i", np.ravel(np.asarray(one)), np.ravel(np.asarray(other)), dtype=np.float64))
+
+
 def norm(array: Array) -> float:
     """The Euclidean norm of the finite elements."""
     flat = np.ravel(np.asarray(array))

@@ -12,7 +12,7 @@ import numpy as np
 
 from dlconform._compare import kinks
 from dlconform._compare.comparison import identical, unrepeated
-from dlconform._compare.function import ArrayFunction, coarsest, norm, size_of, wide
+from dlconform._compare.function import ArrayFunction, coarsest, dot, norm, size_of, wide
 from dlconform._compare.jitter import largest_change, signed_noise
 from dlconform._compare.reference import Reference
 from dlconform._compare.tolerance import Tolerance
@@ -137,7 +137,7 @@ class TrustedReference(CodeReference):
             return None
 
         def factor_of(gradient: Array) -> float:
-            return float(np.vdot(wide(gradient), expected)) / size**2
+            return dot(gradient, expected) / size**2
 
         factor = factor_of(actual)
         beyond = abs(factor - 1) - (norm(self.narrowest(key).budget) + 2 * norm(actual - factor * expected)) / size

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dlconform._compare.differences.dense import DRAWS, LUCK, DenseDifferences, Slope, diagnose_slopes, dot, percent
-from dlconform._compare.function import norm, wide
+from dlconform._compare.differences.dense import DRAWS, LUCK, DenseDifferences, Slope, diagnose_slopes, percent
+from dlconform._compare.function import dot, norm, wide
 from dlconform._inprocess.errors import CodeRaised
 from dlconform._inprocess.layers import Trace, tapped_run
 from dlconform._inprocess.program import Program

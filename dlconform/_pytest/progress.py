@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from dlconform._model.target import Cost
 
-# Seconds for a check, as the default run has them. Only their ratios matter once checks have been timed.
+# Seconds for a check, as the default run has them. The more checks are timed, the more only their ratios matter.
 _USUAL = {Cost.LOW: 0.006, Cost.MEDIUM: 0.03, Cost.HIGH: 0.15}
 _FEWEST_TO_ESTIMATE = 100
 _START_UP_SECONDS = 60

@@ -72,6 +72,7 @@ def scenarios(x):
     yield "ddp", DistributedDataParallel(network(), gradient_as_bucket_view=True), x, network()
     yield "ddp under autocast", DistributedDataParallel(InBfloat16(*network())), x, None
     yield "ddp with a static graph", DistributedDataParallel(network(), static_graph=True), x, None
+    yield "ddp past its first step", DistributedDataParallel(network(), static_graph=True), x, None
     yield "ddp with a loss", DistributedDataParallel(network().append(Loss())), x, None
     yield "fsdp", fsdp(network(), mesh), x, network()
     yield "fsdp without against", fsdp(network(), mesh), x, None
@@ -139,7 +140,7 @@ def main(folder):
     verdicts, changed = {}, []
     for name, model, x, against in scenarios(torch.randn(3 + dist.get_rank(), 4)):
         trains = name.startswith(("ddp", "fsdp"))
-        if trains:
+        if trains and "static graph" not in name:  # DDP treats that one's first step apart, so the check gets it
             model(x).sum().backward()
         before = copy.deepcopy(state_of(model))
         verdicts[name] = verdict(model, x, against)

@@ -15,7 +15,7 @@ import numpy as np
 from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.differences.search import DIRECTIONS, PATTERNLESS, GradientComparison
 from dlconform._compare.differences.slopes import Change, Estimate, StepLadder
-from dlconform._compare.function import ArrayFunction, norm, wide
+from dlconform._compare.function import ArrayFunction, dot, norm, wide
 from dlconform._compare.tolerance import Tolerance
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
@@ -315,11 +315,6 @@ def diagnose_slopes(tensor: str, slopes: Sequence[Slope], lengths: Array) -> Mis
     if mismatch.diagnosis in (*PATTERNLESS, "permuted"):  # neither says anything of slopes
         mismatch = replace(mismatch, diagnosis="wrong-value", causes=())
     return replace(mismatch, tensor=tensor, label=label, deviation=deviation)
-
-
-def dot(one: Array, other: Array) -> float:
-    """In float64, without a float64 copy of either."""
-    return float(np.einsum("i,i", np.ravel(np.asarray(one)), np.ravel(np.asarray(other)), dtype=np.float64))
 
 
 def percent(share: float) -> str:
