@@ -97,6 +97,19 @@ def test_awkward_points_give_no_false_alarm(name):
         assert check_op(FUNCTIONS[name], x)
 
 
+@pytest.mark.parametrize(("dtype", "excess"), [(torch.bfloat16, 0.25), (torch.float16, 0.1)])
+@pytest.mark.parametrize("name", ["sin", "relu", "softmax", "layer-norm", "norm"])
+def test_a_factor_shows_in_half_precision(name, dtype, excess):
+    x = normal(3, 4).to(dtype)
+    passes(check_op, FUNCTIONS[name], x)
+    assert set(failures(check_op, lambda x: FUNCTIONS[name](x + excess * (x - x.detach())), x)) == {"d/dx"}
+
+
+def test_differences_that_are_too_blunt_for_a_wrong_factor_give_no_pass():
+    with pytest.warns(UserWarning, match="d/dx was not checked"):
+        check_op(lambda x: (x + (x - x.detach()) / 4).tanh() + 30, normal(3, 4).bfloat16())
+
+
 @pytest.mark.parametrize(
     ("function", "inputs"),
     [

@@ -160,7 +160,7 @@ class _Search:
         found = self.differences.compare(names)
         if found is None:
             return False
-        undecided = found.scale_resolution >= 1 and not all(map(self.differences.is_negligible, names))
+        undecided = found.is_undecided and not all(map(self.differences.is_negligible, names))
         if undecided and len(names) > 1 and self.differences.evaluations < self._passes:
             return False
         self.comparisons.update(dict.fromkeys(names, found))

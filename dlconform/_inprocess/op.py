@@ -209,8 +209,7 @@ def _check_gradient(example: Example, name: str, collector: ResultCollector) -> 
     program, plain = example.program, example.plain
     program.progress.stage(f"d/d{name} on {program.device}")
     comparison = example.compare_gradient(name)
-    undecided = not comparison.mismatch and comparison.scale_resolution >= 1
-    negligible = undecided and np.isfinite(plain.gradient(name)).any() and plain.is_negligible(name)
+    negligible = comparison.is_undecided and np.isfinite(plain.gradient(name)).any() and plain.is_negligible(name)
     notes = {"kink": "any subgradient passes here"} if not example.trusted and name in example.gradients.kinked else {}
     collector.add_gradient(name, comparison, bool(negligible), program.device, notes)
 

@@ -120,7 +120,7 @@ class ResultCollector:
         add = functools.partial(self.add, variant or f"d/d{name}", notes=notes, device=device)
         if comparison.mismatch:
             add(comparison.mismatch)
-        elif comparison.scale_resolution < 1:
+        elif not comparison.is_undecided:
             notes.update(coverage=comparison.coverage)
             if math.isfinite(comparison.resolution):
                 notes.update(resolution=rounded_up(comparison.resolution))
@@ -128,8 +128,8 @@ class ResultCollector:
         elif negligible:
             add(message=f"d/d{name} is zero, give or take rounding, and the output does not change with {name}")
         else:
-            cure = "Try inputs of a milder size or a finer dtype"
-            add(outcome="void", message=f"d/d{name} was not checked: rounding drowns the differences. {cure}")
+            cure = "Try a finer dtype, inputs of a milder size, or trusted code as against="
+            add(outcome="void", message=f"d/d{name} was not checked: rounding drowns it. {cure}")
 
     def add_unjudged(self, name: str, modules: Sequence[str]) -> None:
         """A gradient that is behind a fault which has its own result: that of one of `modules`, if any is known."""

@@ -41,7 +41,7 @@ class GradientCheck:
             return GradientComparison(scaled)
         if self.plain.is_kinked(name, 3 if comparison.mismatch else 1):
             return self._at_kink(name, comparison)
-        if not comparison.mismatch and comparison.scale_resolution >= 1 and not self.plain.is_negligible(name):
+        if comparison.is_undecided and not self.plain.is_negligible(name):
             return self._from_nearby(name, comparison)  # the example may lie on the edge of the domain
         return comparison
 

@@ -19,6 +19,8 @@ from dlconform._model.graph import Array
 from dlconform._model.mismatch import Key
 
 _PARTS = np.array([0.6, 0.3, 0.1, 1e-2, 1e-4])
+_LOOSEST = 0.02
+"""In a half format, a difference that misses by more must be explained by an error bar that is measured."""
 
 Direction = dict[str, tuple[Array, Array]]
 """For each tensor that moves, the flat indices of the elements that do, and how far each goes in a step of 1."""
@@ -57,7 +59,8 @@ class DifferenceReference(Reference):
         self.call, self.precision = plain.call, plain.precision
         self.forward, self.exact = (exact or self.function).forward, exact
         self.roundoff = UNIT_ROUNDOFF["float64" if exact else self.function.dtype]
-        self.tolerance = max(4 * math.sqrt(self.roundoff), self.precision.relative, 1e-7)
+        self.is_coarse = self.roundoff > 1e-5
+        self.tolerance = max(min(4 * math.sqrt(self.roundoff), _LOOSEST), self.precision.relative, 1e-7)
         self.rng = np.random.default_rng(0)
         self.claims = {name: np.ravel(plain.gradient(name)) for name in self.function.wrt}
         self.slack = functools.cache(lambda name: plain.slack(name).ravel())
@@ -121,15 +124,14 @@ class DifferenceReference(Reference):
         floor = math.hypot(*(self._seed_scale(name) * norm / 4 for name, norm in norms.items()))
         budget = self.precision.relative * (np.nan_to_num(abs(claim), posinf=0) + typical + floor)
 
-        coarse = self.roundoff > 1e-5
         longest = max(float(np.abs(weights).max()) for _, weights in direction.values())
         reach = max(1.0, *(self._sizes(name)[0] for name in direction), longest) / longest
         # Steps end where the largest element stops moving, or, beside a pole, where the output does.
         relative = max(float(np.abs(self._at(name, at) / weights).max()) for name, (at, weights) in direction.items())
         visible = 1e3 * self._largest_term / abs(claim) if 0 < abs(claim) < math.inf else 1.0
-        smallest = (1 if coarse else 8) * self.roundoff * min(1.0, max(relative, 1e-4), max(visible, 1e-12))
+        smallest = (1 if self.is_coarse else 8) * self.roundoff * min(1.0, max(relative, 1e-4), max(visible, 1e-12))
         ladder = StepLadder(
-            functools.partial(self._change, direction, claim), smallest, 2 * reach, 1.7 if coarse else 3.1
+            functools.partial(self._change, direction, claim), smallest, 2 * reach, 1.7 if self.is_coarse else 3.1
         )
         return Probe(direction, ladder, claim, typical, budget)
 

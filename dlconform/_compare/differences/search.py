@@ -29,8 +29,13 @@ class GradientComparison:
     resolution: float = math.inf
     """The least error of any shape that would have shown, as a share of the gradient's norm."""
     scale_resolution: float = math.inf
-    """The same for an error by one common factor. From 1 up, not even zeros would have shown."""
+    """The same for an error by one common factor."""
     coverage: str = ""
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether nothing showed, and a gradient that is off by a fifth might not have shown either."""
+        return not self.mismatch and not self.scale_resolution < 0.2
 
 
 class DirectionSearch:
@@ -65,13 +70,13 @@ class DirectionSearch:
 
     def _first_fault(self, groups: list[Array], aligned: bool = False) -> Mismatch | None:
         for group in groups:
-            if len(group) and not self._holds(probe := self._probe(group, aligned), "" if aligned else self.name):
+            if len(group) and not self._holds(probe := self._probe(group, aligned), aligned):
                 return self._explain(probe)
         return None
 
-    def _holds(self, probe: Probe, kind: str) -> bool:
+    def _holds(self, probe: Probe, aligned: bool) -> bool:
         differences = self.differences
-        if differences.agrees(probe, kind):
+        if differences.agrees(probe, "" if aligned else self.name):
             bar = differences.tolerance * max(abs(probe.claim), probe.typical)
         elif estimate := differences.fitting(probe):
             bar = max(estimate.bar, abs(probe.claim - estimate.value))
@@ -81,7 +86,10 @@ class DirectionSearch:
             return False
         weights = probe.direction[self.name][1]
         self._hidden.append((bar + probe.budget) * math.sqrt(weights.size) / norm(weights))
-        if probe.claim:
+        # A half format's steps are long, so some difference may agree with a wrong factor by the function's bend.
+        if differences.is_coarse and aligned:
+            bar = max(bar, abs(probe.claim - probe.nearest.value) + probe.nearest.error)
+        if probe.claim and (aligned or not differences.is_coarse):
             self._scale_resolution = min(self._scale_resolution, (bar + probe.budget) / abs(probe.claim))
         return True
 
