@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from typing import Any, Callable, Collection, ContextManager, Iterator, Mapping, Sequence
+from unittest import mock
 
 import numpy as np
 
@@ -53,6 +54,8 @@ class KerasHandle(ModelHandle):
 
     def __init__(self, backend: InProcessBackend, model: Any, generator: Any) -> None:
         self._backend, self._model, self._keras = backend, model, sys.modules["keras"]
+        if self._keras.backend.backend() != "tensorflow":  # only there does Keras keep float64 through its operations
+            self.widest = "float32"
         self._layers = named(model._flatten_layers(include_self=False), "name")
         self._variables = named(model.weights, "path")
         learnable = {id(each) for layer in (model, *self._layers.values()) for each in layer._trainable_variables}
@@ -125,9 +128,8 @@ class KerasHandle(ModelHandle):
             raise NotImplementedError("Keras on PyTorch keeps its variables on one device")
         return contextlib.nullcontext(self)
 
-    def widened(self) -> ModelHandle | None:
-        """Only on TensorFlow does Keras keep float64 through its own operations."""
-        return _Widened(self) if self._keras.backend.backend() == "tensorflow" else None
+    def widened(self) -> ModelHandle:
+        return _Widened(self)
 
     def owners(self, name: str) -> list[str]:
         variable = self._variables.get(name)
@@ -146,7 +148,7 @@ class KerasHandle(ModelHandle):
 
 
 class _Widened(KerasHandle):
-    """The same layers, set to float64 during a pass, in a scope that gives them float64 weights."""
+    """The same layers, set to a finer format during a pass, in a scope that gives them weights in that format."""
 
     def __init__(self, base: KerasHandle) -> None:
         vars(self).update(vars(base))
@@ -155,19 +157,19 @@ class _Widened(KerasHandle):
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         keras = self._keras
-        state = {id(each): keras.ops.cast(each.value, "float64") for each in self._floats}
+        state = {id(each): keras.ops.cast(each.value, self.widest) for each in self._floats}
         state.update({id(self._variables[name]): weight for name, weight in self._weights.items()})
         with contextlib.ExitStack() as undo:
             for variable in self._floats:
-                _replace(undo, variable, "_dtype", "float64")
+                _replace(undo, variable, "_dtype", self.widest)
             for layer in self._model._flatten_layers():
-                _replace(undo, layer, "_dtype_policy", keras.DTypePolicy("float64"))
+                _replace(undo, layer, "_dtype_policy", keras.DTypePolicy(self.widest))
                 # A model casts its inputs to the dtypes of its input layers and their tensors.
                 for placeholder in (layer, layer.output) if isinstance(layer, keras.layers.InputLayer) else ():
                     if "float" in placeholder.dtype:
-                        _replace(undo, placeholder, "_dtype", "float64")
+                        _replace(undo, placeholder, "_dtype", self.widest)
             undo.callback(keras.config.set_floatx, keras.config.floatx())
-            keras.config.set_floatx("float64")
+            keras.config.set_floatx(self.widest)
             undo.enter_context(keras.StatelessScope([(each, state[id(each)]) for each in self._floats]))
             return super().__call__(*inputs, **keywords)
 
@@ -175,24 +177,28 @@ class _Widened(KerasHandle):
         return self._weights
 
     def write(self, name: str, values: Array) -> None:
-        self._weights[name] = self._keras.ops.convert_to_tensor(np.array(values), "float64")
+        weight = self._keras.ops.convert_to_tensor(np.array(values), self.widest)
+        self._weights[name] = weight.requires_grad_() if self._keras.backend.backend() == "torch" else weight
+
+    def bound(self, leaves: Tensors) -> ContextManager[Any]:
+        return mock.patch.object(self, "_weights", {**self._weights, **leaves})
 
     @contextlib.contextmanager
     def running(self, seed: int) -> Iterator[None]:
-        # A graph that is traced now would keep the float64 weights.
+        # A graph that is traced now would keep the copy's weights.
         with super().running(seed), self.uncached(), contextlib.ExitStack() as undo:
             for layer in self._model._flatten_layers():
                 if isinstance(layer, self._keras.layers.Dropout):
-                    _replace(undo, layer, "call", _with_the_same_mask(layer.call, self._keras.ops))
+                    _replace(undo, layer, "call", self._with_the_same_mask(layer.call, layer.compute_dtype))
             yield
 
     def dtypes(self) -> Collection[str]:
         return ()
 
-
-def _with_the_same_mask(call: Callable[..., Any], ops: Any) -> Callable[..., Any]:
-    """A generator gives other numbers in another dtype."""
-    return lambda inputs, **keywords: inputs * ops.cast(call(ops.ones_like(inputs, "float32"), **keywords), "float64")
+    def _with_the_same_mask(self, call: Callable[..., Any], own: str) -> Callable[..., Any]:
+        """A generator gives other numbers in another dtype than the layer's `own`."""
+        ops = self._keras.ops
+        return lambda inputs, **keywords: inputs * ops.cast(call(ops.ones_like(inputs, own), **keywords), self.widest)
 
 
 def _replace(undo: contextlib.ExitStack, owner: Any, key: str, value: Any) -> None:

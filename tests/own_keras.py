@@ -1,10 +1,10 @@
-"""check_sync and check_resume on Keras. The files in own_cases run these on each of its backends."""
+"""check_model, check_sync and check_resume on Keras. The files in own_cases run these on each of its backends."""
 
 import keras
 import numpy as np
-from own_support import named, quietly
+from own_support import diagnoses, named, passes, quietly
 
-from dlconform import check_resume, check_sync
+from dlconform import check_model, check_resume, check_sync
 
 X = np.sin(np.arange(16, dtype="float32")).reshape(4, 4)
 
@@ -12,6 +12,22 @@ X = np.sin(np.arange(16, dtype="float32")).reshape(4, 4)
 def network(*middle):
     layers = keras.layers.Dense(4, name="first"), *middle, keras.layers.Dense(4, name="last")
     return keras.Sequential([keras.Input((4,)), *layers], name="net")
+
+
+def case_keras_half_precision():
+    def model(dtype, excess):
+        keras.utils.set_random_seed(0)
+        layers = [
+            keras.layers.Dense(8, "relu", dtype=dtype),
+            keras.layers.Lambda(lambda x: x + excess * (x - keras.ops.stop_gradient(x)), name="middle", dtype=dtype),
+            keras.layers.Dropout(0.2, dtype=dtype),
+            keras.layers.Dense(2, dtype=dtype),
+        ]
+        return keras.Sequential([keras.Input((4,)), *layers])
+
+    for dtype in ("mixed_bfloat16", "bfloat16"):
+        assert {each.dtype for each in passes(check_model, model(dtype, 0.0), X).values()} == {"bfloat16"}
+    assert diagnoses(check_model, model("mixed_bfloat16", 0.125), X) == {"backward:middle": "scaled"}
 
 
 def case_keras_push():

@@ -8,7 +8,7 @@ from own_support import blamed, diagnoses, failures, passes
 from own_torch import Net, around, function, layer, nn, one_device, torch, two_layers, with_gradient  # noqa: F401
 from torch.utils.checkpoint import checkpoint
 
-from dlconform import check_model
+from dlconform import ConformanceError, check_model
 from dlconform._inprocess import model_gradients, progress
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*void")
@@ -291,7 +291,7 @@ def test_against_shows_a_factor_in_bfloat16_without_a_float64_copy(monkeypatch, 
     def under_autocast(inner):
         return Net(torch.autocast("cpu", torch.bfloat16)(lambda net, x: net.module(x)), module=inner)
 
-    monkeypatch.setattr("dlconform.adapters.pytorch.handle.ModuleHandle.widened", lambda _: None)  # as under torchrun
+    monkeypatch.setattr("dlconform.adapters.pytorch.handle.ModuleHandle.widened", lambda _: None)
     torch.manual_seed(seed)
     trusted, x = around(nn.ReLU()), torch.randn(4, 8)
     model = copy.deepcopy(trusted)
@@ -299,6 +299,43 @@ def test_against_shows_a_factor_in_bfloat16_without_a_float64_copy(monkeypatch, 
     model[2] = nn.Sequential(nn.ReLU(), layer(with_gradient(lambda g: 1.25 * g)))
     found = failures(check_model, under_autocast(model), x, against=under_autocast(trusted))
     assert found["d/dmodule.0.weight"].diagnosis == "scaled"
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("factor", [1.25, 0.75])
+def test_a_wrong_factor_never_passes_in_a_model_that_runs_only_in_half_precision(dtype, factor):
+    def half_only(x):
+        assert x.dtype == dtype
+        return with_gradient(lambda g: factor * g)(x)
+
+    torch.manual_seed(0)
+    try:
+        results = check_model(around(layer(half_only), nn.ReLU).to(dtype), torch.randn(4, 8).to(dtype))
+    except ConformanceError as error:
+        results = error.all_results
+    outcomes = {each.variant: each.outcome for each in results}
+    assert {outcomes["d/d0.weight"], outcomes["d/d0.bias"]} <= {"fail", "void"}
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_half_precision_gradient_that_is_only_noise_is_no_fault(seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(4, 16), nn.BatchNorm1d(16), nn.Linear(16, 1)).bfloat16()
+    assert check_model(model, (3 * torch.randn(2, 4)).bfloat16())
+
+
+def test_a_small_gradient_that_only_half_precision_negates_does_not_pass():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 8), layer(lambda x: x / 1000), nn.Linear(8, 2)).bfloat16()
+    model[0].weight.register_hook(lambda g: g if g.dtype == torch.float64 else -g)
+    with pytest.warns(UserWarning, match="d/d0.weight was not checked"):
+        check_model(model, torch.randn(4, 4).bfloat16())
+
+
+def test_a_factor_that_only_half_precision_has():
+    torch.manual_seed(0)
+    model = around(layer(with_gradient(lambda g: g if g.dtype == torch.float64 else 1.25 * g)), nn.ReLU).bfloat16()
+    assert diagnoses(check_model, model, torch.randn(4, 8).bfloat16())["d/d0.weight"] == "scaled"
 
 
 def test_against_a_model_that_shares_its_weights_and_their_surrogate():

@@ -21,6 +21,8 @@ SOUND = [
     "fsdp in bfloat16",
     "fsdp in bfloat16 without against",
     "tensor parallel",
+    "tensor parallel under autocast",
+    "grouped and prefetched in bfloat16",
     "own statistics",
     "DTensors in and out",
 ]
@@ -30,6 +32,9 @@ FAULTY = {
     "summed": ("d/d0.weight", "scaled", f"{RANKS} times what it should be"),
     "wrong backward": ("backward:3", "scaled", "HalfBackward"),
     "ddp with a slight fault": ("backward:module.3", "scaled", "SlightlyLarge"),
+    "ddp with a fault under autocast": ("backward:module.3", "scaled", "QuarterLarge"),
+    "fsdp with a fault in bfloat16": ("backward:3", "scaled", "QuarterLarge"),
+    "wrongly divided in bfloat16": ("d/d0.weight", "scaled", "copy of the model in float64"),
     "local output": ("ranks:output", "replicas-diverged", "returns its own shard"),
 }
 

@@ -209,16 +209,13 @@ class ModuleHandle(_Module):
             self._state = warm
 
     def moved(self, device: str) -> ContextManager[ModelHandle]:
-        return contextlib.nullcontext(_Copy(self, lambda tensor: tensor.to(device, copy=True), None))
+        return contextlib.nullcontext(Copy(self, lambda tensor: tensor.to(device, copy=True), None))
 
     def widened(self) -> ModelHandle | None:
-        def widen(tensor: Tensor) -> Tensor:
-            return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
-
         weights = list(self._weights.values())
         if any(type(each) is not nn.Parameter or each.device.type not in ("cpu", "cuda") for each in weights):
             return None
-        return _Copy(self, widen, Widening(weights[0].dtype if weights else torch.float32, weights))
+        return Copy(self, widen, Widening(weights[0].dtype if weights else torch.float32, weights))
 
     def copies_of(self, name: str, values: Array) -> list[str]:
         weight, owners = self._weights.get(name), self.owners(name)
@@ -281,7 +278,7 @@ class ModuleHandle(_Module):
         return strays
 
 
-class _Copy(_Module):
+class Copy(_Module):
     """The same modules with other tensors, which they hold only during a pass."""
 
     def __init__(self, base: ModuleHandle, convert: Callable[[Tensor], Tensor], widening: Widening | None) -> None:
@@ -290,9 +287,7 @@ class _Copy(_Module):
         self._copies: dict[int, Tensor] = {}
         for tensor in (each for module in base._modules.values() for each in module._parameters.values()):
             if tensor is not None and id(tensor) not in self._copies and not nn.parameter.is_lazy(tensor):
-                self._copies[id(tensor)] = with_hooks(
-                    nn.Parameter(convert(tensor.detach()), tensor.requires_grad), tensor
-                )
+                self._copies[id(tensor)] = with_hooks(nn.Parameter(self._copy_of(tensor), tensor.requires_grad), tensor)
                 self._copies[id(tensor)].__dict__.update(vars(tensor))
         super().__init__(base._model, base._modules, {name: self._copies[id(x)] for name, x in base._weights.items()})
         self._aliases = [
@@ -327,6 +322,16 @@ class _Copy(_Module):
 
     def constant_rows(self, name: str) -> list[int]:
         return self._base.constant_rows(name)
+
+    def _tensor_like(self, weight: Tensor, values: Array) -> Tensor:
+        return self._base._tensor_like(weight, values)
+
+    def _copy_of(self, parameter: Tensor) -> Tensor:
+        return self._convert(parameter.detach())
+
+
+def widen(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.float64 if tensor.is_floating_point() else tensor.dtype, copy=True)
 
 
 def _version(tensor: Tensor) -> int:

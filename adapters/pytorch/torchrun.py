@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 from dataclasses import replace
 from typing import Any, Callable, Collection, Iterator, Mapping, Sequence
+from unittest import mock
 
 import numpy as np
 import torch
@@ -21,8 +22,9 @@ from dlconform._inprocess.errors import BadType, BadValue, CodeRaised
 from dlconform._inprocess.interface import Function, ModelHandle
 from dlconform.adapter import Array, Call, Run, encode
 
-from .handle import ModuleHandle
+from .handle import Copy, ModuleHandle, widen
 from .inprocess import TorchInProcess
+from .interception import Widening
 from .keeping import keep
 from .tensors import Tensor, Tensors
 
@@ -76,7 +78,7 @@ class AcrossRanks(TorchInProcess):
             yield _Handle(self, model, undo)
 
     def run(self, function: Function, call: Call, device: str, handle: ModelHandle | None = None) -> Run:
-        assert isinstance(handle, _Handle)
+        assert isinstance(handle, (_Handle, _Unsharded))
         self._takes_dtensors = any(isinstance(weight, DTensor) for weight in handle.leaves().values())
         own, error = Run({}), None
         try:
@@ -88,9 +90,10 @@ class AcrossRanks(TorchInProcess):
             rank = next(rank for rank, each in enumerate(errors) if each)
             alike = error if errors.count(errors[0]) == len(errors) else None
             raise CodeRaised(alike or RuntimeError(f"on rank {rank}, {': '.join(errors[rank])}")) from error
-        # No rank sums the gradients of its inputs with the others'. Their mean undoes the scales of the losses.
-        of_inputs = self.gather({name: g for name, g in own.gradients.items() if name in call.inputs})
-        means = {name: _mean([each[name] for each in of_inputs]) for name in of_inputs[0]}
+        # No wrapper reduces the gradients of inputs, or those of a copy. Their mean undoes the scales of the losses.
+        reduced = handle.parameters if handle.reduces_gradients else ()
+        unreduced = self.gather({name: g for name, g in own.gradients.items() if name not in reduced})
+        means = {name: _mean([each[name] for each in unreduced]) for name in unreduced[0]}
         self._latest = self.gather(replace(own, gradients={**own.gradients, **means}))
         return self._latest[0]
 
@@ -111,7 +114,8 @@ class _Handle(ModuleHandle):
         _require_all_ranks(model)
         peers = {dist.get_rank()}  # the ranks that compute one output together
         self._dtypes: set[str] = set()
-        for weight in _as_computed_with(model):
+        self._computed_with = _as_computed_with(model)
+        for weight in self._computed_with.values():
             peers.update(weight.device_mesh.mesh.flatten().tolist() if isinstance(weight, DTensor) else ())
             self._dtypes.update([str(weight.dtype).rpartition(".")[2]] if weight.is_floating_point() else ())
         self._is_tensor_parallel = len(peers) > 1
@@ -147,14 +151,12 @@ class _Handle(ModuleHandle):
         return self._dtypes
 
     def widened(self) -> ModelHandle | None:
-        """A copy of the parameters would lack the hooks that reduce their gradients."""
-        return None
+        """A subclass, as for float8 weights, computes in its own way."""
+        kinds = {type(each.to_local() if isinstance(each, DTensor) else each) for each in self._weights.values()}
+        return _Unsharded(self) if kinds and kinds <= {torch.Tensor, torch.nn.Parameter} else None
 
     def _tensor_like(self, weight: Tensor, values: Array) -> Tensor:
-        whole = super()._tensor_like(weight, values)
-        if not isinstance(weight, DTensor):
-            return whole
-        return distribute_tensor(whole.to(weight.dtype), weight.device_mesh, weight.placements, src_data_rank=None)
+        return _distributed_like(weight, super()._tensor_like(weight, values).to(weight.dtype))
 
     def _visible(self) -> dict[str, Any]:
         """Between tensor-parallel modules, a plain tensor may be one rank's part of a value."""
@@ -164,6 +166,55 @@ class _Handle(ModuleHandle):
         """After a forward pass, FSDP's root keeps its gathered parameters, which no later write reaches."""
         for unit in self._units:
             unit.reshard()
+
+
+class _Unsharded(Copy):
+    """In float64, with the weights that FSDP would gather and without FSDP itself. Tensor parallelism stays."""
+
+    loss_scale = 1.0
+    _base: _Handle
+
+    def __init__(self, base: _Handle) -> None:
+        weights = list(base._weights.values())
+        super().__init__(base, widen, Widening(base._computed_with[id(weights[0])].dtype, weights))
+
+    @contextlib.contextmanager
+    def running(self, seed: int) -> Iterator[None]:
+        with super().running(seed), contextlib.ExitStack() as undo:
+            for unit in self._base._units:
+                undo.enter_context(_without_fsdp(unit))
+            yield
+
+    def _copy_of(self, parameter: Tensor) -> Tensor:
+        whole = widen(parameter.detach().full_tensor() if isinstance(parameter, DTensor) else parameter.detach())
+        return _distributed_like(self._base._computed_with.get(id(parameter), parameter), whole)
+
+    def _visible(self) -> dict[str, Any]:
+        return {} if self._base._is_tensor_parallel else super()._visible()
+
+
+@contextlib.contextmanager
+def _without_fsdp(unit: Any) -> Iterator[None]:
+    """Its hooks, the methods that are registered with it and the model's own prefetching would all swap the weights."""
+
+    def others(hooks: Any) -> Any:
+        return type(hooks)(each for each in hooks.items() if not _is_fsdps(each[1]))
+
+    own = {key: others(getattr(unit, key)) for key in ("_forward_pre_hooks", "_forward_hooks")}
+    own.update(unshard=lambda *_, **__: None, reshard=lambda: None)
+    state: dict[str, Any] = {"_pre_forward": lambda _, *inputs: inputs, "_post_forward": lambda _, __, output: output}
+    with mock.patch.multiple(unit, **own), mock.patch.multiple(unit._get_fsdp_state(), **state):
+        yield
+
+
+def _is_fsdps(hook: Any) -> bool:
+    return str(getattr(hook, "__module__", "")).startswith("torch.distributed.fsdp.")
+
+
+def _distributed_like(weight: Tensor, whole: Tensor) -> Tensor:
+    if not isinstance(weight, DTensor):
+        return whole
+    return distribute_tensor(whole, weight.device_mesh, weight.placements, src_data_rank=None)
 
 
 def _modules(model: Any, kinds: Any) -> list[Any]:
@@ -179,15 +230,15 @@ def _require_all_ranks(model: Any) -> None:
         raise BadValue(f"the model spans {spanned} of {dist.get_world_size()} ranks, and check_model needs it on all")
 
 
-def _as_computed_with(model: Any) -> Iterator[Tensor]:
-    """The parameters as the forward pass sees them. Once FSDP has gathered one, only a tensor-parallel mesh is left."""
-    units = _modules(model, FSDPModule)
-    managed = {id(weight) for unit in units for weight in unit.parameters()}
-    yield from (weight for weight in model.parameters() if id(weight) not in managed)
-    for unit in units:
+def _as_computed_with(model: Any) -> dict[int, Tensor]:
+    """The parameters as the forward pass sees them, by their ids. FSDP's hold no values, and lack its own mesh."""
+    found = {id(weight): weight for weight in model.parameters()}
+    for unit in _modules(model, FSDPModule):
+        stored = dict(unit.named_parameters(remove_duplicate=False))
         unit.unshard()
-        yield from (weight for weight in unit.parameters() if id(weight) not in managed)
+        found.update({id(stored[name]): each for name, each in unit.named_parameters() if each is not stored[name]})
         unit.reshard()
+    return found
 
 
 def _whole(function: Function, loss_scale: float) -> Function:

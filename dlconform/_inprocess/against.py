@@ -17,7 +17,7 @@ from dlconform._inprocess.divergence import Observation, diverging_backward, fir
 from dlconform._inprocess.errors import BadValue, CodeRaised
 from dlconform._inprocess.interface import ModelHandle
 from dlconform._inprocess.parity import without_dropout
-from dlconform._inprocess.points import AGREEMENT
+from dlconform._inprocess.points import AGREEMENT, half_precision_noise
 from dlconform._inprocess.program import Program
 from dlconform._inprocess.results import ResultCollector
 from dlconform._model.call import Run
@@ -125,12 +125,14 @@ def _compare_gradients(
 ) -> set[str]:
     """Gradients that neither plainly agree nor plainly differ are left to differences, and so are those of zeros."""
     wrong, close, share = dict[str, Mismatch](), [], max(AGREEMENT, reference.precision.relative)
+    own = TrustedReference(program, run)
     for name, theirs in pairs.items():
         actual, expected = run.gradients[name], reference.gradient(theirs)
         error = math.inf if actual is None else norm(actual - expected) + (math.inf if np.isnan(actual).any() else 0)
         if error > 16 * reference.precision.relative * norm(expected):
             found = judge(reference.limited_to(Key("gradients", theirs)), Run({}, {theirs: actual})).mismatches
-            wrong.update({name: replace(found[0], remark=", as in the trusted model")} if found else {})
+            if found and error > half_precision_noise(own, name):
+                wrong[name] = replace(found[0], remark=", as in the trusted model")
         is_undecided = name not in wrong and share * norm(expected) < error < math.inf
         if is_undecided and actual is not None and (factor := reference.factor(theirs, actual)) is not None:
             wrong[name] = Mismatch("scaled", f"d/d{name} is {factor:.3g} times the trusted model's", scale=factor)

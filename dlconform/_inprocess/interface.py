@@ -57,6 +57,8 @@ class ModelHandle(ABC):
     """Whether the next passes run with dropout, if the model has any."""
     reduces_gradients = False
     """Whether a wrapper reduces them over ranks. A backward pass that starts inside the model would leave it stuck."""
+    widest = "float64"
+    """The finest format that a copy of the model can compute in."""
 
     @abstractmethod
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
@@ -98,7 +100,7 @@ class ModelHandle(ABC):
         return contextlib.nullcontext()
 
     def widened(self) -> ModelHandle | None:
-        """The same model, computing in float64, if the framework can make it so. It lasts as long as this handle."""
+        """The same model, computing in `widest`, if the framework can make it so. It lasts as long as this handle."""
         return None
 
     def keep_caches(self, forward: Callable[[], bool]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.differences.dense import DenseDifferences
 from dlconform._compare.differences.search import GradientComparison
-from dlconform._compare.function import norm, wide
+from dlconform._compare.function import dot, norm, wide
 from dlconform._compare.tolerance import Tolerance
 from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess.errors import CodeRaised
@@ -19,6 +19,7 @@ from dlconform._inprocess.program import Program
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
 from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float, stored_like
+from dlconform._model.mismatch import Key, Mismatch
 
 AGREEMENT = 2e-3
 """Two sound float32 gradients of a model differ by less than this in norm, unless rounding moves units across kinks."""
@@ -41,8 +42,13 @@ def off_special_values(plain: TrustedReference) -> TrustedReference:
     return _at(plain, changes) or plain
 
 
+def half_precision_noise(own: TrustedReference, name: str) -> float:
+    """How far a few roundings move the model's own gradient. Where terms cancel, a finer one moves far less."""
+    return norm(own.spread(Key("gradients", name), 4)) if own.precision.relative > AGREEMENT else 0.0
+
+
 class Point:
-    """A model's own run, and differences that are taken at the same values: in float64, if the model allows."""
+    """A model's own run, and differences that are taken at the same values: in a finer format, if it allows."""
 
     def __init__(self, own: TrustedReference, widen: bool = True) -> None:
         self.own = own
@@ -58,14 +64,14 @@ class Point:
             return point
         nudged = _at(own, own.shaken(0, size=max(1e-2, 4 * own.precision.relative))) or own
         point = cls(nudged)
-        return point if point._is_smooth(names) else cls(nudged, widen=False)
+        return point if not point.differences.sharp or point._is_smooth(names) else cls(nudged, widen=False)
 
     @property
     def is_widened(self) -> bool:
         return self._wide is not None
 
     def as_trained(self, name: str, wide_one: GradientComparison) -> GradientComparison:
-        """Given that the float64 gradient is right, the outcome for the one that the model itself computes."""
+        """Given that the finer copy's gradient is right, the outcome for the one that the model itself computes."""
         if self._wide is None:
             return wide_one
         differences, relative = self.differences, self.own.precision.relative
@@ -73,24 +79,32 @@ class Point:
         error, size = norm(actual - expected), norm(expected)
         # Terms that cancel leave the rounding error of the model's large gradients.
         floor = relative * differences.largest / differences.scale(name)
-        limit = 16 * floor if differences.is_negligible(name) else max(AGREEMENT, relative) * size
+        limit = narrowest = 16 * floor if differences.is_negligible(name) else max(AGREEMENT, relative) * size
         for runs in (2, 6):
             if error > limit:
                 moved = (self._wide.gradient(name, self._jittered(index)) for index in range(runs))
                 limit = max(limit, *(3 * norm(each - expected) for each in moved))
         limit = max(limit, floor) if error > limit else limit
-        if error <= limit:
-            return replace(wide_one, resolution=wide_one.resolution + (2 * limit / size if size else math.inf))
-        budget = np.full(expected.shape, limit / math.sqrt(expected.size))
-        mismatch = diagnose(f"d/d{name}", wide(actual), Tolerance(expected, budget), gradient=True)
-        return GradientComparison(replace(mismatch, remark=". In float64 and uncompiled, it is right"))
+        limit = max(limit, half_precision_noise(self.own, name)) if error > limit else limit
+        copy = f"a plain copy of the model in {self._wide.function.dtype}"
+        if not error <= limit:
+            budget = np.full(expected.shape, limit / math.sqrt(expected.size))
+            mismatch = diagnose(f"d/d{name}", wide(actual), Tolerance(expected, budget), gradient=True)
+            return GradientComparison(replace(mismatch, remark=f". It is right in {copy}"))
+        if error > narrowest and (inverse := self.own.factor(name, expected)):
+            statement = f"d/d{name} is {1 / inverse:.3g} times that of {copy}"
+            return GradientComparison(Mismatch("scaled", statement, scale=1 / inverse))
+        if relative > AGREEMENT and size:  # a half format's limit can be larger than a small gradient itself
+            miss = abs(dot(actual, expected) / size**2 - 1)
+            wide_one = replace(wide_one, scale_resolution=wide_one.scale_resolution + miss)
+        return replace(wide_one, resolution=wide_one.resolution + (2 * limit / size if size else math.inf))
 
     @functools.cached_property
     def _jittered_runs(self) -> dict[int, Run]:
         return {}
 
     def _jittered(self, index: int) -> Run:
-        """In float64, with the values off by what the model's own arithmetic rounds away."""
+        """The finer copy's, with the values off by what the model's own arithmetic rounds away."""
         assert self._wide
         if index not in self._jittered_runs:
             self._jittered_runs[index] = self._wide.run
@@ -117,15 +131,16 @@ def _at(plain: TrustedReference, changes: Tensors) -> TrustedReference | None:
 
 
 def _widened(own: TrustedReference) -> TrustedReference | None:
-    """The model in float64, if it runs and gives the same outputs. A kernel for float32 alone does not."""
+    """The model in a finer format, if it runs and gives the same outputs. A kernel for float32 alone does not."""
     program = own.function
     assert isinstance(program, Program) and program.handle
-    if program.dtype == "float64" or sum(value.size for value in program.values.values()) > _MOST_WIDENED:
+    dtype = program.handle.widest
+    if program.dtype in (dtype, "float64") or sum(value.size for value in program.values.values()) > _MOST_WIDENED:
         return None
     if (handle := program.handle.widened()) is None:
         return None
     values, cotangents = (
-        {name: wide(value) if is_float(value) else value for name, value in arrays.items()}
+        {name: np.asarray(value, dtype) if is_float(value) else value for name, value in arrays.items()}
         for arrays in (program.values, program.cotangents)
     )
     twin = replace(program, function=handle, handle=handle, values=values, cotangents=cotangents, arithmetic="")
@@ -138,7 +153,7 @@ def _widened(own: TrustedReference) -> TrustedReference | None:
     share = min(8 * math.sqrt(UNIT_ROUNDOFF[program.dtype]), 0.25)
     for name, cotangent in cotangents.items():
         mine, theirs = own.run.outputs[name], found.run.outputs.get(name)
-        if theirs is None or theirs.shape != mine.shape or theirs.dtype != np.float64:
+        if theirs is None or theirs.shape != mine.shape or theirs.dtype != dtype:
             return None
         if np.isnan(theirs).any() or norm(cotangent * (theirs - mine)) > share * norm(cotangent * mine):
             return None

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard, register_fsdp_forward_method
 from torch.distributed.tensor import DTensor, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -28,8 +28,23 @@ class SlightlyLarge(nn.Module):
         return x * 1.03 - x.detach() * 0.03
 
 
+class QuarterLarge(nn.Module):
+    def forward(self, x):
+        return x + (x - x.detach()) / 4
+
+
+class Prefetching(nn.Sequential):
+    def forward(self, x):
+        self[0].unshard()
+        return self.layers(x)
+
+    def layers(self, x):
+        return super().forward(x)
+
+
 class Loss(nn.Module):
     def forward(self, x):
+        assert x.dtype == torch.float32  # so that there is no float64 copy, and modules are checked alone
         return x.square().mean() + 10
 
 
@@ -47,7 +62,13 @@ class InBfloat16(nn.Sequential):
 
 def network():
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 5), nn.Identity(), nn.Linear(5, 1))
+    return nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 5), nn.Identity(), nn.Linear(5, 1))
+
+
+def with_kinks(middle):
+    torch.manual_seed(0)
+    first = nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 32)
+    return nn.Sequential(*first, middle, nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1))
 
 
 def with_norm():
@@ -68,7 +89,7 @@ def tensor_parallel(model, mesh):
 def scenarios(x):
     """Each is a distributed model, its example, and the plain model."""
     ranks = dist.get_world_size()
-    mesh = init_device_mesh("cpu", (ranks,))
+    mesh, bfloat16 = init_device_mesh("cpu", (ranks,)), MixedPrecisionPolicy(torch.bfloat16)
     yield "ddp", DistributedDataParallel(network(), gradient_as_bucket_view=True), x, network()
     yield "ddp under autocast", DistributedDataParallel(InBfloat16(*network())), x, None
     yield "ddp with a static graph", DistributedDataParallel(network(), static_graph=True), x, None
@@ -76,10 +97,15 @@ def scenarios(x):
     yield "ddp with a loss", DistributedDataParallel(network().append(Loss())), x, None
     yield "fsdp", fsdp(network(), mesh), x, network()
     yield "fsdp without against", fsdp(network(), mesh), x, None
-    yield "fsdp in bfloat16", fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16)), x, network()
-    halved = fsdp(network(), mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
-    yield "fsdp in bfloat16 without against", halved, x, None
+    yield "fsdp in bfloat16", fsdp(network(), mesh, mp_policy=bfloat16), x, network()
+    yield "fsdp in bfloat16 without against", fsdp(with_kinks(nn.Identity()), mesh, mp_policy=bfloat16), x, None
     yield "tensor parallel", tensor_parallel(network(), mesh), x, network()
+    yield "tensor parallel under autocast", tensor_parallel(InBfloat16(*network()), mesh), x, None
+
+    model = Prefetching(*network())
+    fully_shard([model[2], model[4]], mesh=mesh, mp_policy=bfloat16)
+    register_fsdp_forward_method(fsdp(model, mesh, mp_policy=bfloat16), "layers")
+    yield "grouped and prefetched in bfloat16", model, x, None
 
     model = with_norm()
     model[3].running_mean += dist.get_rank()
@@ -92,6 +118,8 @@ def scenarios(x):
     if ranks % 2 == 0 and ranks > 2:
         grid = init_device_mesh("cpu", (ranks // 2, 2), mesh_dim_names=("dp", "tp"))
         yield "fsdp over tensor parallel", fsdp(tensor_parallel(network(), grid["tp"]), grid["dp"]), x, network()
+        model = fsdp(tensor_parallel(network(), grid["tp"]), grid["dp"], mp_policy=bfloat16)
+        yield "fsdp over tensor parallel in bfloat16", model, x, None
 
     model = network()
     fully_shard(model[0], mesh=mesh)
@@ -113,6 +141,14 @@ def scenarios(x):
     model = network().append(Loss())
     model[3] = SlightlyLarge()
     yield "ddp with a slight fault", DistributedDataParallel(model), x, None
+
+    yield "ddp with a fault under autocast", DistributedDataParallel(InBfloat16(*with_kinks(QuarterLarge()))), x, None
+    yield "fsdp with a fault in bfloat16", fsdp(with_kinks(QuarterLarge()), mesh, mp_policy=bfloat16), x, None
+
+    model = fsdp(with_kinks(nn.Identity()), mesh, mp_policy=bfloat16)
+    model[0].set_gradient_divide_factor(ranks / 1.5)
+    model[0].set_force_sum_reduction_for_comms(True)
+    yield "wrongly divided in bfloat16", model, x, None
 
     yield "local output", parallelize_module(network()[:1], mesh, {"0": ColwiseParallel()}), x, network()[:1]
     yield "one rank raises", DistributedDataParallel(network().append(RaisesOnLastRank())), x, None
@@ -139,7 +175,7 @@ def main(folder):
     torch.manual_seed(dist.get_rank())
     verdicts, changed = {}, []
     for name, model, x, against in scenarios(torch.randn(3 + dist.get_rank(), 4)):
-        trains = name.startswith(("ddp", "fsdp"))
+        trains = name.startswith(("ddp", "fsdp")) and "tensor" not in name  # peers would need one batch
         if trains and "static graph" not in name:  # DDP treats that one's first step apart, so the check gets it
             model(x).sum().backward()
         before = copy.deepcopy(state_of(model))
