@@ -36,6 +36,7 @@ OF_MODELS = {
     if any(each.checks or set(each.suites) - {"programs"} for each in (entry.condition, *entry.when))
 }
 WITHOUT_SIZE = {"tensorflow-state-tree-unknown-name", "onnxruntime-update-inplace-shape"}
+WITHOUT_SIZE |= {"tensorflow-conv-reference-kernel-avx2"}  # it excuses a timeout alone
 # Their cause holds them to what the earlier weights give, which against weights of zero has no relative size.
 WITHOUT_SIZE |= {"onnxruntime-add-initializer-optimized", "onnxruntime-prepacked-weights-stale"}
 # These read memory that nobody wrote, so in these tensors any value is the defect itself.
