@@ -151,7 +151,7 @@ class _Handle(ModuleHandle):
         return self._dtypes
 
     def widened(self) -> ModelHandle | None:
-        """A subclass, as for float8 weights, computes in its own way."""
+        """None if a weight is a tensor subclass, as for float8, whose arithmetic a float64 copy would lose."""
         kinds = {type(each.to_local() if isinstance(each, DTensor) else each) for each in self._weights.values()}
         return _Unsharded(self) if kinds and kinds <= {torch.Tensor, torch.nn.Parameter} else None
 
@@ -195,10 +195,10 @@ class _Unsharded(Copy):
 
 @contextlib.contextmanager
 def _without_fsdp(unit: Any) -> Iterator[None]:
-    """Its hooks, the methods that are registered with it and the model's own prefetching would all swap the weights."""
+    """Turns off FSDP's hooks, registered forward methods and `unshard`, which would replace the copy's weights."""
 
     def others(hooks: Any) -> Any:
-        return type(hooks)(each for each in hooks.items() if not _is_fsdps(each[1]))
+        return type(hooks)(each for each in hooks.items() if not _is_fsdp_hook(each[1]))
 
     own = {key: others(getattr(unit, key)) for key in ("_forward_pre_hooks", "_forward_hooks")}
     own.update(unshard=lambda *_, **__: None, reshard=lambda: None)
@@ -207,7 +207,7 @@ def _without_fsdp(unit: Any) -> Iterator[None]:
         yield
 
 
-def _is_fsdps(hook: Any) -> bool:
+def _is_fsdp_hook(hook: Any) -> bool:
     return str(getattr(hook, "__module__", "")).startswith("torch.distributed.fsdp.")
 
 
@@ -231,7 +231,10 @@ def _require_all_ranks(model: Any) -> None:
 
 
 def _as_computed_with(model: Any) -> dict[int, Tensor]:
-    """The parameters as the forward pass sees them, by their ids. FSDP's hold no values, and lack its own mesh."""
+    """Each parameter as the forward pass sees it, by the stored one's id.
+
+    FSDP frees what it gathered, so only the dtype and any tensor-parallel placements are of use.
+    """
     found = {id(weight): weight for weight in model.parameters()}
     for unit in _modules(model, FSDPModule):
         stored = dict(unit.named_parameters(remove_duplicate=False))
