@@ -105,9 +105,90 @@ def test_a_factor_shows_in_half_precision(name, dtype, excess):
     assert set(failures(check_op, lambda x: FUNCTIONS[name](x + excess * (x - x.detach())), x)) == {"d/dx"}
 
 
+def half_only(function):
+    def refusing(x):
+        assert x.element_size() == 2
+        return function(x)
+
+    return refusing
+
+
+def too_steep(function, in_half_only=False):
+    return lambda x: function(x if in_half_only and x.element_size() > 2 else x + (x - x.detach()) / 4)
+
+
 def test_differences_that_are_too_blunt_for_a_wrong_factor_give_no_pass():
+    def drowned(x):
+        return x.tanh() + 30
+
+    x = normal(3, 4).bfloat16()
     with pytest.warns(UserWarning, match="d/dx was not checked"):
-        check_op(lambda x: (x + (x - x.detach()) / 4).tanh() + 30, normal(3, 4).bfloat16())
+        check_op(half_only(too_steep(drowned)), x)
+    passes(check_op, drowned, x)
+    assert diagnoses(check_op, too_steep(drowned), x) == {"d/dx": "scaled"}
+    assert diagnoses(check_op, too_steep(drowned, in_half_only=True), x) == {"d/dx": "scaled"}
+
+
+def test_a_float32_copy_with_other_outputs_excuses_nothing():
+    def doubled_in_half(x):
+        return x.sin() + x.sin().detach() * (x.element_size() == 2)
+
+    assert set(failures(check_op, doubled_in_half, normal(3, 4).half())) == {"d/dx"}
+
+
+JUMPING = {
+    "sawtooth": lambda x: x.frac(),
+    "summed": lambda x: (x % 0.75).sum(-1),
+    "growing": lambda x: x * x.floor(),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("name", JUMPING)
+def test_a_slope_across_many_jumps_is_no_derivative(name, dtype):
+    for size in (3, 100):
+        x = (normal(4, 8) * size).bfloat16().to(dtype)  # which puts some values right on a jump
+        passes(check_op, JUMPING[name], x)
+        passes(check_op, lambda x: x.round(), x)
+        assert set(failures(check_op, too_steep(JUMPING[name]), x)) == {"d/dx"}
+        assert set(failures(check_op, too_steep(JUMPING[name], in_half_only=True), x.half())) == {"d/dx"}
+
+
+def test_jumps_that_half_precision_cannot_step_between_are_void():
+    with pytest.warns(UserWarning, match="d/dx was not checked"):
+        check_op(half_only(torch.frac), (normal(16, 32) * 3).bfloat16())
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: x.exp(), (normal(8, 8) * 10).half()),
+        (lambda x: (x @ torch.eye(8, dtype=x.dtype).roll(1, 0)).cosh(), (normal(8, 8) * 5).half()),
+        (lambda x: x.exp(), normal(8, 8) * 60),
+        (lambda x: x.log(), torch.tensor([0.0, 1, 2])),
+        (lambda x: x.atanh(), torch.tensor([-1, 0.3, 0.5])),
+    ],
+)
+def test_an_infinite_output_excuses_only_the_gradient_behind_it(function, x):
+    assert function(x).isinf().any()
+    assert "without a finite derivative" in passes(check_op, function, x)["d/dx"].notes["coverage"]
+    assert set(failures(check_op, too_steep(function), x)) == {"d/dx"}
+
+    def beside_a_fault(x, y):
+        return function(x), torch.where(y > 0, y.sqrt(), 0)
+
+    assert diagnoses(check_op, beside_a_fault, x, normal(5).to(x.dtype)) == {"d/dy": "non-finite"}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_an_overflow_inside_a_finite_function_is_a_fault(dtype):
+    x = torch.tensor([-3, -2.5, 0.8, 1.1], dtype=dtype)
+    assert diagnoses(check_op, lambda x: 1 / (1 + (-60 * x).exp()), x) == {"d/dx": "non-finite"}
+
+
+def test_a_masks_infinity_excuses_no_nan():
+    mask = torch.tensor([[0, 0], [-torch.inf, -torch.inf]])
+    assert diagnoses(check_op, lambda x: (x + mask).logsumexp(-1), normal(2, 2)) == {"d/dx": "non-finite"}
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from dlconform._model.mismatch import Key, Mismatch
 
 _JUMP = 0.05
 _NUDGE = 2.0**-5
+_MILD = (0.9, 2.0**-6)
 SECOND_RUN_BUDGETS = 16
 _FLICKER_POINTS = 64
 # Lower than the oracle's, so that values rounded to a half format still move by different amounts.
@@ -177,6 +178,25 @@ class TrustedReference(CodeReference):
             self._flickers[name] = np.asarray(turns > 1)
         return self._flickers[name]
 
+    def overflows(self, name: str) -> Array:
+        """The elements of a gradient behind an output that overflows or lies on a pole, where 0 * inf makes NaN.
+
+        Such an output is finite at milder values, as a mask's -inf is not. There, a NaN as its cotangent marks them.
+        """
+        function, reached = self.function, np.zeros(self.function.values[name].shape, bool)
+        infinite = {each: np.isinf(self.run.outputs[each]) for each in function.cotangents}
+        for size in _MILD if any(map(np.any, infinite.values())) else ():
+            with contextlib.suppress(Exception):  # outside the domain
+                changes = self._mild(size)
+                run = function.run(changes)
+                marks = {
+                    each: stored_like(np.where(infinite[each] & np.isfinite(run.outputs[each]), np.nan, value), value)
+                    for each, value in function.cotangents.items()
+                }
+                marked = self.gradient(name, function.run(changes, cotangents=marks))
+                reached |= np.isnan(marked) & np.isfinite(self.gradient(name, run))
+        return reached
+
     def subgradients(self, name: str) -> Tolerance | None:
         """The range of the gradients around the point. None if the function does not run there."""
         key, point, jump = Key("gradients", name), self.function.values[name], self._jump(name)
@@ -214,6 +234,15 @@ class TrustedReference(CodeReference):
             noise = np.abs(noise) if inward else noise * (-1) ** index
             away = np.where(value == 0, size_of(value) or 1.0, -wide(value))
             changes[name] = stored_like(np.where(np.isfinite(value), value + size * noise * away, value), value)
+        return changes
+
+    def _mild(self, size: float) -> Tensors:
+        """Values of about one size, with the signs that they have."""
+        rng, changes = np.random.default_rng(0), {}
+        for name in self._continuous:
+            value = self.function.values[name]
+            mild = size * rng.uniform(0.5, 1, value.shape) * np.where(value < 0, -1, 1)
+            changes[name] = stored_like(np.where(np.isfinite(value), mild, value), value)
         return changes
 
     def _keys_of(self, call: Call) -> tuple[Key, ...]:

@@ -17,6 +17,7 @@ from dlconform._compare.numpy_function import NumpyFunction, NumpyReference
 from dlconform._compare.trusted import CodeReference, TrustedReference
 from dlconform._inprocess import trees
 from dlconform._inprocess.errors import BadValue, CodeRaised, users_code
+from dlconform._inprocess.float32_copy import Float32Copy
 from dlconform._inprocess.intent import Domains, Globs, surrogate_comparison
 from dlconform._inprocess.interface import InProcessBackend
 from dlconform._inprocess.program import Arguments, Program, afterwards, no_output_to_differentiate, read_all, same
@@ -165,6 +166,8 @@ class Example:
         if self.request.surrogate.match(name):
             return surrogate_comparison(name, actual)
         comparison = (self.gradients if thorough else self._in_few_groups).judge(name)
+        if (comparison.mismatch or comparison.is_undecided) and not self.exact and self._in_float32:
+            comparison = self._in_float32.review(name, comparison)
         if comparison.mismatch and comparison.mismatch.diagnosis == "zero-gradient":
             return replace(comparison, mismatch=unwritten_buffer(self.program, name) or comparison.mismatch)
         return comparison
@@ -197,6 +200,10 @@ class Example:
     @functools.cached_property
     def gradients(self) -> GradientCheck:
         return GradientCheck(self.plain, functools.partial(_examine, WORK), self.exact)
+
+    @functools.cached_property
+    def _in_float32(self) -> Float32Copy | None:
+        return Float32Copy.of(self.plain, functools.partial(_examine, WORK))
 
     @functools.cached_property
     def _in_few_groups(self) -> GradientCheck:

@@ -18,7 +18,7 @@ from dlconform._inprocess.errors import CodeRaised
 from dlconform._inprocess.program import Program
 from dlconform._model.call import Run
 from dlconform._model.concrete import Tensors
-from dlconform._model.dtypes import UNIT_ROUNDOFF, is_float, stored_like
+from dlconform._model.dtypes import UNIT_ROUNDOFF, stored_like
 from dlconform._model.mismatch import Key, Mismatch
 
 AGREEMENT = 2e-3
@@ -139,11 +139,7 @@ def _widened(own: TrustedReference) -> TrustedReference | None:
         return None
     if (handle := program.handle.widened()) is None:
         return None
-    values, cotangents = (
-        {name: np.asarray(value, dtype) if is_float(value) else value for name, value in arrays.items()}
-        for arrays in (program.values, program.cotangents)
-    )
-    twin = replace(program, function=handle, handle=handle, values=values, cotangents=cotangents, arithmetic="")
+    twin = replace(program.cast_to(dtype), function=handle, handle=handle)
     try:
         if program.dtype != "float32" and twin.with_arithmetic().dtype not in ("float32", "float64"):
             return None
@@ -151,7 +147,7 @@ def _widened(own: TrustedReference) -> TrustedReference | None:
     except CodeRaised:
         return None
     share = min(8 * math.sqrt(UNIT_ROUNDOFF[program.dtype]), 0.25)
-    for name, cotangent in cotangents.items():
+    for name, cotangent in twin.cotangents.items():
         mine, theirs = own.run.outputs[name], found.run.outputs.get(name)
         if theirs is None or theirs.shape != mine.shape or theirs.dtype != dtype:
             return None

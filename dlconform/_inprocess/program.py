@@ -173,6 +173,14 @@ class Program(ArrayFunction):
         repeats = not self.backend.always_seeded and all(same(outputs, self.forward()) for _ in range(8))
         return program if repeats else replace(program, seed=0)
 
+    def cast_to(self, dtype: str) -> "Program":
+        """With all floating-point values and cotangents in another format."""
+        values, cotangents = (
+            {name: np.asarray(value, dtype) if is_float(value) else value for name, value in arrays.items()}
+            for arrays in (self.values, self.cotangents)
+        )
+        return replace(self, values=values, cotangents=cotangents, arithmetic="")
+
     def forward_only(self) -> "Program":
         return replace(self, wrt=(), cotangents={}, arithmetic=self.dtype)
 

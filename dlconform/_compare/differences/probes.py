@@ -175,6 +175,16 @@ class DifferenceReference(Reference):
             return False
         return not any(self.plain.flickers(name).ravel()[at].any() for name, (at, _) in probe.direction.items())
 
+    def crosses_jumps(self, probe: Probe, share: float = 0.0) -> bool:
+        """Whether each slope was read across jumps of a `share` of the outputs or more. It is then only an average."""
+        # A half format also rounds inside the function, which hides the steps just short of a jump.
+        reach = 8 if self.is_coarse else 1
+        roundings, least = max(8, share / self.roundoff), 4 * self.roundoff * probe.typical
+        return all(
+            probe.ladder.jumps_within(reach * estimate.step, estimate.step, roundings, least)
+            for estimate in probe.ladder.estimates(probe.typical)
+        )
+
     def _slope_sums(self, probe: Probe, steps: list[float]) -> Iterator[float]:
         for step in steps:
             moved = [self._moved(probe.direction, sign * step, exact=False)[0] for sign in (1, -1)]
@@ -189,11 +199,11 @@ class DifferenceReference(Reference):
             moved = np.flatnonzero((outputs != self._base) & (self._seeds != 0))
         except Exception:  # outside the domain, or with outputs of another shape
             return Change(math.nan, 0.0)
-        amount = float(np.dot(self._seeds[moved], wide(outputs[moved]) - self._base[moved]))
+        terms = self._seeds[moved] * (wide(outputs[moved]) - self._base[moved])
         noise = self.roundoff * (norm(self._terms[moved]) if moved.size else self._largest_term)
         if abs(rounding) > abs(step * claim) / 4 > 0:  # too small a step to take: the correction would be the claim
             noise = max(noise, min(abs(rounding), abs(step * claim)))
-        return Change(amount - rounding if moved.size else 0.0, noise, moved.size > 0)
+        return Change(float(terms.sum()) - rounding if moved.size else 0.0, noise, moved.size > 0, norm(terms))
 
     def _moved(self, direction: Direction, step: float, exact: bool) -> tuple[Tensors, float]:
         """The tensors a step away, and what rounding them to their dtype adds to the function."""

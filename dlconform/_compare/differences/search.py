@@ -16,6 +16,8 @@ ALWAYS_SINGLY = 128
 DIRECTIONS = "directions"
 _SAMPLE = 16
 _FEWEST_GROUPS = 8
+_LEAST_JUMP = 0.01
+"""As a share of the outputs. A smaller one may be the rounding of a coarser format inside the function."""
 # An error can hide in the error bar and in the difference's own error. In a group, part of it may cancel as well.
 _HIDDEN_SINGLY, _HIDDEN_IN_GROUPS = 2.0, 4.0
 PATTERNLESS = ("wrong-value", "precision")
@@ -66,6 +68,8 @@ class DirectionSearch:
         hidden = math.hypot(*self._hidden) * (_HIDDEN_SINGLY if count >= total else _HIDDEN_IN_GROUPS)
         size = norm(self.claim)
         coverage = "each element alone" if count >= total else f"every element, in {count} groups"
+        if left_out := np.count_nonzero(self.movable) - total:
+            coverage += f", except {left_out} without a finite derivative"
         return GradientComparison(mismatch, hidden / size if size else math.inf, self._scale_resolution, coverage)
 
     def _first_fault(self, groups: list[Array], aligned: bool = False) -> Mismatch | None:
@@ -80,7 +84,7 @@ class DirectionSearch:
             bar = differences.tolerance * max(abs(probe.claim), probe.typical)
         elif estimate := differences.fitting(probe):
             bar = max(estimate.bar, abs(probe.claim - estimate.value))
-        elif differences.is_blurred(probe):
+        elif differences.is_blurred(probe) or self._is_across_jumps(probe):
             bar = abs(probe.claim - probe.nearest.value) + probe.nearest.bar
         else:
             return False
@@ -93,16 +97,27 @@ class DirectionSearch:
             self._scale_resolution = min(self._scale_resolution, (bar + probe.budget) / abs(probe.claim))
         return True
 
+    def _is_across_jumps(self, probe: Probe) -> bool:
+        """In a large group some element always crosses a jump, so an element that misses is judged alone."""
+        if len(probe.direction[self.name][0]) == 1:
+            return self.differences.crosses_jumps(probe, _LEAST_JUMP)
+        if not self.differences.crosses_jumps(probe):
+            return False
+        single = self._narrowed(probe)
+        return bool(self.differences.fitting(single)) or self._is_across_jumps(single)
+
     def _non_finite(self) -> Mismatch | None:
         """NaN and infinity are faults only where the function has a finite derivative."""
         suspects = np.flatnonzero(self.movable & ~np.isfinite(self.claim))
         outputs = self.differences.plain.run.outputs
         if not suspects.size or any(np.isnan(outputs[name]).any() for name in self.differences.function.cotangents):
             return None
+        suspects = suspects[~self.differences.plain.overflows(self.name).ravel()[suspects]]
         probes = [self._probe(np.array([index])) for index in self.differences.rng.permutation(suspects)[:_SAMPLE]]
 
         def is_smooth(probe: Probe) -> bool:
-            if probe.ladder.is_constant():
+            # Rounding flattens a tip, as that of acos(cos(x)), for about the square root of the roundoff.
+            if probe.ladder.is_constant(4 * math.sqrt(self.differences.roundoff)):
                 return True
             best, *others = probe.ladder.estimates(probe.typical)
             fits = self.differences.precision.holds(best.value / probe.direction[self.name][1])

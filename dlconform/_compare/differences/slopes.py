@@ -13,6 +13,7 @@ _SAFETY = 4.0
 _RESOLVED = 0.1
 _ALIKE = 1e-5
 _MOST_RUNGS = 48
+_STEEPER = 2.5
 
 
 class Change(NamedTuple):
@@ -22,6 +23,8 @@ class Change(NamedTuple):
     noise: float
     """The least that rounding the outputs can contribute."""
     moved: bool = True
+    distance: float = 0.0
+    """How far the outputs move, in norm. Their changes may cancel in `amount`."""
 
 
 class Estimate(NamedTuple):
@@ -88,9 +91,23 @@ class StepLadder:
             holds(rung, side) and holds(rung + 1, side) for rung in range(len(self.steps) - 1) for side in (0, 1)
         )
 
-    def is_constant(self) -> bool:
-        """Whether no step changes the function at all."""
-        return not any(map(self._moved, range(len(self.steps))))
+    def is_constant(self, longest: float) -> bool:
+        """Whether no step up to `longest` changes the function at all."""
+        return not any(map(self._moved, range(self._nearest(longest)[0] + 1)))
+
+    def jumps_within(self, longest: float, usual: float, roundings: float, least: float) -> bool:
+        """Whether a step up to `longest` moves the outputs far more, for its length, than the step `usual` does.
+
+        A move counts if it exceeds so many `roundings` of the outputs by `least`.
+        """
+        rung = self._nearest(usual or self.steps[0])[0]
+        gain = max(side.distance for side in self._sides(rung)) / self.steps[rung]
+        return any(
+            side.distance > max(roundings * side.noise + least, _STEEPER * gain * step)
+            for rung, step in enumerate(self.steps)
+            if step <= longest
+            for side in self._sides(rung)
+        )
 
     def estimates(self, typical: float) -> list[Estimate]:
         """The slopes that the values support, tightest first. A function may have one at each scale, as stairs do."""
