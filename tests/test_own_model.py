@@ -171,6 +171,18 @@ def test_a_stale_copy_of_the_weights():
     assert not hasattr(model, "transposed")
 
 
+def test_a_weight_whose_change_a_step_function_swallows_is_not_called_stale():
+    def straight_through(net, x):
+        hidden = net.a(x)
+        return hidden.detach().sign() + (hidden - hidden.detach())
+
+    model = Net(straight_through, a=nn.Linear(3, 2, bias=False))
+    nn.init.uniform_(model.a.weight, 1, 2)
+    assert {result.suite for result in failures(check_model, model, torch.rand(4, 3) + 1).values()} == {"gradients"}
+    model = nn.Sequential(nn.Linear(3, 3), Net(lambda net, x: x.detach().sign() + (x - x.detach())))
+    assert "where the true one is 0" in failures(check_model, model, torch.randn(4, 3))["backward:1"].message
+
+
 def test_the_first_layer_with_nan_is_named():
     model = nn.Sequential(nn.Linear(3, 3), Net(lambda net, x: (x - 9).sqrt()), nn.Linear(3, 3))
     assert "first in 1 (Net)" in failures(check_model, model, torch.randn(2, 3))["plain"].message

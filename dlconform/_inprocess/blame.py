@@ -64,8 +64,10 @@ class Balance:
         what, pattern = next((each for each in found if each[1].diagnosis == "scaled"), found[0])
         if pattern.scale is not None:
             detail = f"{what} {'are' if what.endswith('s') else 'is'} {pattern.scale:.4g} times the true slope"
+        elif (np.abs(self.measured) <= self.bar).all():
+            detail = f"{what} claim a slope where the true one is 0"
         else:
-            share = norm(self.miss) / (norm(self.measured) or 1)
+            share = norm(self.miss) / norm(self.measured)
             detail = f"{what} miss the true slope through it by about {percent(share)}"
         return wrong_backward(self.label, detail, pattern)
 

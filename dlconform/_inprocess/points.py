@@ -74,18 +74,9 @@ class Point:
         """Given that the finer copy's gradient is right, the outcome for the one that the model itself computes."""
         if self._wide is None:
             return wide_one
-        differences, relative = self.differences, self.own.precision.relative
-        actual, expected = self.own.gradient(name), self._wide.gradient(name)
+        relative, actual, expected = self.own.precision.relative, self.own.gradient(name), self._wide.gradient(name)
         error, size = norm(actual - expected), norm(expected)
-        # Terms that cancel leave the rounding error of the model's large gradients.
-        floor = relative * differences.largest / differences.scale(name)
-        limit = narrowest = 16 * floor if differences.is_negligible(name) else max(AGREEMENT, relative) * size
-        for runs in (2, 6):
-            if error > limit:
-                moved = (self._wide.gradient(name, self._jittered(index)) for index in range(runs))
-                limit = max(limit, *(3 * norm(each - expected) for each in moved))
-        limit = max(limit, floor) if error > limit else limit
-        limit = max(limit, half_precision_noise(self.own, name)) if error > limit else limit
+        narrowest, limit = self._limits(name, error)
         copy = f"a plain copy of the model in {self._wide.function.dtype}"
         if not error <= limit:
             budget = np.full(expected.shape, limit / math.sqrt(expected.size))
@@ -98,6 +89,20 @@ class Point:
             miss = abs(dot(actual, expected) / size**2 - 1)
             wide_one = replace(wide_one, scale_resolution=wide_one.scale_resolution + miss)
         return replace(wide_one, resolution=wide_one.resolution + (2 * limit / size if size else math.inf))
+
+    def _limits(self, name: str, error: float) -> tuple[float, float]:
+        """How far rounding may move a gradient from the finer copy's: at the least, and widened until `error` fits."""
+        assert self._wide
+        differences, relative, expected = self.differences, self.own.precision.relative, self._wide.gradient(name)
+        # Terms that cancel leave the rounding error of the model's large gradients.
+        floor = relative * differences.largest / differences.scale(name)
+        limit = narrowest = 16 * floor if differences.is_negligible(name) else max(AGREEMENT, relative) * norm(expected)
+        for runs in (2, 6):
+            if error > limit:
+                moved = (self._wide.gradient(name, self._jittered(index)) for index in range(runs))
+                limit = max(limit, *(3 * norm(each - expected) for each in moved))
+        limit = max(limit, floor) if error > limit else limit
+        return narrowest, max(limit, half_precision_noise(self.own, name)) if error > limit else limit
 
     @functools.cached_property
     def _jittered_runs(self) -> dict[int, Run]:

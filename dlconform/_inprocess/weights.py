@@ -82,7 +82,9 @@ def stale_weights(name: str) -> Mismatch:
 
 
 def is_ignored_by_forward(program: Program, name: str) -> bool:
-    return same(program.forward({name: _other_values(program.values[name])}), program.forward())
+    """A ReLU can swallow a change in one direction, and half precision a small one, so it tries two."""
+    other, outputs = _other_values(program.values[name]), program.forward()
+    return all(same(program.forward({name: each}), outputs) for each in (other, stored_like(-4 * other, other)))
 
 
 def check_optimizers(

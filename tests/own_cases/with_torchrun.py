@@ -18,19 +18,13 @@ from torch.nn.parallel import DistributedDataParallel
 from dlconform import ConformanceError, check_model
 
 
-class HalfBackward(nn.Module):
+class ScaledBackward(nn.Module):
+    def __init__(self, factor):
+        super().__init__()
+        self.factor = factor
+
     def forward(self, x):
-        return x / 2 + x.detach() / 2
-
-
-class SlightlyLarge(nn.Module):
-    def forward(self, x):
-        return x * 1.03 - x.detach() * 0.03
-
-
-class QuarterLarge(nn.Module):
-    def forward(self, x):
-        return x + (x - x.detach()) / 4
+        return x + (x - x.detach()) * (self.factor - 1)
 
 
 class Prefetching(nn.Sequential):
@@ -135,15 +129,20 @@ def scenarios(x):
     yield "summed", model, x, network()
 
     model = network()
-    model[3] = HalfBackward()
+    model[3] = ScaledBackward(0.5)
     yield "wrong backward", fsdp(model, mesh), x, network()
 
     model = network().append(Loss())
-    model[3] = SlightlyLarge()
+    model[3] = ScaledBackward(1.03)
     yield "ddp with a slight fault", DistributedDataParallel(model), x, None
 
-    yield "ddp with a fault under autocast", DistributedDataParallel(InBfloat16(*with_kinks(QuarterLarge()))), x, None
-    yield "fsdp with a fault in bfloat16", fsdp(with_kinks(QuarterLarge()), mesh, mp_policy=bfloat16), x, None
+    yield (
+        "ddp with a fault under autocast",
+        DistributedDataParallel(InBfloat16(*with_kinks(ScaledBackward(1.25)))),
+        x,
+        None,
+    )
+    yield "fsdp with a fault in bfloat16", fsdp(with_kinks(ScaledBackward(1.25)), mesh, mp_policy=bfloat16), x, None
 
     model = fsdp(with_kinks(nn.Identity()), mesh, mp_policy=bfloat16)
     model[0].set_gradient_divide_factor(ranks / 1.5)
