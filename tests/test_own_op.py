@@ -154,6 +154,18 @@ def test_a_slope_across_many_jumps_is_no_derivative(name, dtype):
         assert set(failures(check_op, too_steep(JUMPING[name], in_half_only=True), x.half())) == {"d/dx"}
 
 
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (half_only(torch.reciprocal), normal(3, 4).half()),
+        (half_only(torch.square), (normal(4, 8) / 20).half()),
+        (lambda x: x.tanh() + 50 - 50, normal(8, 24)),
+    ],
+)
+def test_a_bend_or_rounding_is_no_jump_that_excuses_a_missing_row(function, x):
+    assert set(failures(check_op, lambda x: function(torch.cat([x[:-1], x[-1:].detach()])), x)) == {"d/dx"}
+
+
 def test_jumps_that_half_precision_cannot_step_between_are_void():
     with pytest.warns(UserWarning, match="d/dx was not checked"):
         check_op(half_only(torch.frac), (normal(16, 32) * 3).bfloat16())

@@ -78,6 +78,13 @@ def dot(one: Array, other: Array) -> float:
     return float(np.einsum("i,i", np.ravel(np.asarray(one)), np.ravel(np.asarray(other)), dtype=np.float64))
 
 
+def projection(array: Array, onto: Array) -> float:
+    """The factor by which `onto` comes nearest to `array`, over the elements that are finite in both."""
+    finite = np.isfinite(array) & np.isfinite(onto)
+    array, onto = (array, onto) if finite.all() else (array[finite], onto[finite])
+    return dot(array, onto) / (norm(onto) ** 2 or math.inf)
+
+
 def norm(array: Array) -> float:
     """The Euclidean norm of the finite elements."""
     flat = np.ravel(np.asarray(array))

@@ -166,7 +166,7 @@ class Example:
         if self.request.surrogate.match(name):
             return surrogate_comparison(name, actual)
         comparison = (self.gradients if thorough else self._in_few_groups).judge(name)
-        if (comparison.mismatch or comparison.is_undecided) and not self.exact and self._in_float32:
+        if not self.exact and self._in_float32:
             comparison = self._in_float32.review(name, comparison)
         if comparison.mismatch and comparison.mismatch.diagnosis == "zero-gradient":
             return replace(comparison, mismatch=unwritten_buffer(self.program, name) or comparison.mismatch)

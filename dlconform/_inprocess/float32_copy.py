@@ -10,10 +10,13 @@ import numpy as np
 from dlconform._compare.agreement import compare_gradient, compare_outputs
 from dlconform._compare.differences.gradients import Examine, GradientCheck
 from dlconform._compare.differences.search import PATTERNLESS, GradientComparison
+from dlconform._compare.function import projection
 from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess.errors import CodeRaised
 from dlconform._inprocess.program import Program
 from dlconform._model.dtypes import dtype_of, is_float
+
+_ALIKE = 0.05
 
 
 class Float32Copy:
@@ -44,21 +47,25 @@ class Float32Copy:
         return None if any(compare_outputs(found._trusted, outputs).values()) else found
 
     def review(self, name: str, in_half: GradientComparison) -> GradientComparison:
-        """The outcome for a gradient that differences in half precision refute or leave undecided."""
-        actual = self._own.run.gradients[name]
-        if actual is None or dtype_of(actual) != dtype_of(self._own.function.values[name]):
+        """The outcome for a gradient, given that of differences in half precision."""
+        own, expected = self._own.run.gradients[name], self._trusted.gradient(name)
+        if own is None or dtype_of(own) != dtype_of(self._own.function.values[name]):
             return in_half
         verdict = self._check.judge(name)
         if verdict.is_undecided and not self._check.plain.is_negligible(name):
             return in_half
-        actual = np.where(self._own.overflows(name), self._trusted.gradient(name), actual)
-        same = compare_gradient(self._trusted, name, np.asarray(actual, np.float32))
+        actual = np.asarray(np.where(self._own.overflows(name), expected, own), np.float32)
+        same = compare_gradient(self._trusted, name, actual)
         if verdict.mismatch:
-            return in_half if same.mismatch else GradientComparison(verdict.mismatch.when("on float32 inputs too"))
-        if not same.mismatch:
-            resolution, scale = same.resolution + verdict.resolution, same.scale_resolution + verdict.scale_resolution
-            return GradientComparison(None, resolution, scale, f"{verdict.coverage}, on float32 inputs")
-        # Rounding inside the function can move a right gradient further than jittered inputs show.
-        if in_half.mismatch or same.mismatch.diagnosis in PATTERNLESS:
-            return in_half
-        return GradientComparison(replace(same.mismatch, remark=". It is right on float32 inputs"))
+            there = GradientComparison(verdict.mismatch.when("on float32 inputs"))
+            return in_half if same.mismatch and not in_half.is_undecided else there
+        if same.mismatch:
+            # Rounding inside the function can move a right gradient further than jittered inputs show.
+            if in_half.mismatch or same.mismatch.diagnosis in (*PATTERNLESS, "non-finite"):
+                return in_half
+            return GradientComparison(replace(same.mismatch, remark=". It is right on float32 inputs"))
+        # Where the function is steep, the half format's tolerance admits a wrong factor.
+        factor = 0.0 if self._trusted.is_negligible(name) else abs(projection(actual, expected) - 1)
+        scale = max(same.scale_resolution + verdict.scale_resolution, factor)
+        found = GradientComparison(None, same.resolution + verdict.resolution, scale, in_half.coverage)
+        return in_half if factor > _ALIKE else found

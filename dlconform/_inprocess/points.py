@@ -11,7 +11,7 @@ import numpy as np
 from dlconform._compare.diagnosis import diagnose
 from dlconform._compare.differences.dense import DenseDifferences
 from dlconform._compare.differences.search import GradientComparison
-from dlconform._compare.function import dot, norm, wide
+from dlconform._compare.function import norm, projection, wide
 from dlconform._compare.tolerance import Tolerance
 from dlconform._compare.trusted import TrustedReference
 from dlconform._inprocess.errors import CodeRaised
@@ -86,7 +86,7 @@ class Point:
             statement = f"d/d{name} is {1 / inverse:.3g} times that of {copy}"
             return GradientComparison(Mismatch("scaled", statement, scale=1 / inverse))
         if relative > AGREEMENT and size:  # a half format's limit can be larger than a small gradient itself
-            miss = abs(dot(actual, expected) / size**2 - 1)
+            miss = abs(projection(actual, expected) - 1)
             wide_one = replace(wide_one, scale_resolution=wide_one.scale_resolution + miss)
         return replace(wide_one, resolution=wide_one.resolution + (2 * limit / size if size else math.inf))
 

@@ -175,15 +175,16 @@ class DifferenceReference(Reference):
             return False
         return not any(self.plain.flickers(name).ravel()[at].any() for name, (at, _) in probe.direction.items())
 
-    def crosses_jumps(self, probe: Probe, share: float = 0.0) -> bool:
+    def crosses_jumps(self, probe: Probe, share: float) -> bool:
         """Whether each slope was read across jumps of a `share` of the outputs or more. It is then only an average."""
-        # A half format also rounds inside the function, which hides the steps just short of a jump.
-        reach = 8 if self.is_coarse else 1
         roundings, least = max(8, share / self.roundoff), 4 * self.roundoff * probe.typical
-        return all(
-            probe.ladder.jumps_within(reach * estimate.step, estimate.step, roundings, least)
-            for estimate in probe.ladder.estimates(probe.typical)
-        )
+
+        def crosses(estimate: Estimate) -> bool:
+            # A half format rounds inside the function too, and so makes it flat just short of a jump.
+            longest = estimate.step * (8 if self.is_coarse and not estimate.value else 1)
+            return probe.ladder.jumps_within(longest, estimate.step, roundings, least)
+
+        return all(map(crosses, probe.ladder.estimates(probe.typical)))
 
     def _slope_sums(self, probe: Probe, steps: list[float]) -> Iterator[float]:
         for step in steps:

@@ -101,7 +101,7 @@ class DirectionSearch:
         """In a large group some element always crosses a jump, so an element that misses is judged alone."""
         if len(probe.direction[self.name][0]) == 1:
             return self.differences.crosses_jumps(probe, _LEAST_JUMP)
-        if not self.differences.crosses_jumps(probe):
+        if not self.differences.crosses_jumps(probe, _LEAST_JUMP / 10):
             return False
         single = self._narrowed(probe)
         return bool(self.differences.fitting(single)) or self._is_across_jumps(single)
