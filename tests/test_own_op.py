@@ -136,6 +136,23 @@ def test_a_float32_copy_with_other_outputs_excuses_nothing():
     assert set(failures(check_op, doubled_in_half, normal(3, 4).half())) == {"d/dx"}
 
 
+@pytest.mark.parametrize("skip", [0, 1])
+def test_a_kernel_that_rounds_to_half_unseen_is_not_failed_by_its_float32_copy(skip):
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            bits = x.float().view(torch.int32) + 0x8000 & ~0xFFFF
+            return bits.view(torch.float32).sin().to(x.dtype)
+
+        @staticmethod
+        def backward(context, cotangent):
+            return cotangent * context.saved_tensors[0].cos()
+
+    for size in (1, 3, 8):
+        passes(check_op, lambda x: Sine.apply(x) + skip * x, (normal(3, 6) * size).bfloat16())
+
+
 JUMPING = {
     "sawtooth": lambda x: x.frac(),
     "summed": lambda x: (x % 0.75).sum(-1),
@@ -150,7 +167,9 @@ def test_a_slope_across_many_jumps_is_no_derivative(name, dtype):
         x = (normal(4, 8) * size).bfloat16().to(dtype)  # which puts some values right on a jump
         passes(check_op, JUMPING[name], x)
         passes(check_op, lambda x: x.round(), x)
-        assert set(failures(check_op, too_steep(JUMPING[name]), x)) == {"d/dx"}
+        # Near 100, bfloat16 has no value between two teeth, so a fault there may be void. It never passes.
+        with pytest.raises(ConformanceError if size == 3 else (ConformanceError, UserWarning), match="d/dx"):
+            passes(check_op, too_steep(JUMPING[name]), x)
         assert set(failures(check_op, too_steep(JUMPING[name], in_half_only=True), x.half())) == {"d/dx"}
 
 

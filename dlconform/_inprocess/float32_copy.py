@@ -17,6 +17,7 @@ from dlconform._inprocess.program import Program
 from dlconform._model.dtypes import dtype_of, is_float
 
 _ALIKE = 0.05
+"""A gradient that differs from the copy's by a larger factor keeps the outcome that it had in half precision."""
 
 
 class Float32Copy:
@@ -57,8 +58,10 @@ class Float32Copy:
         actual = np.asarray(np.where(self._own.overflows(name), expected, own), np.float32)
         same = compare_gradient(self._trusted, name, actual)
         if verdict.mismatch:
-            there = GradientComparison(verdict.mismatch.when("on float32 inputs"))
-            return in_half if same.mismatch and not in_half.is_undecided else there
+            # A kernel may round to a half format unseen, and float32's short steps then measure its stairs.
+            if verdict.mismatch.diagnosis in PATTERNLESS or (same.mismatch and not in_half.is_undecided):
+                return in_half
+            return GradientComparison(verdict.mismatch.when("on float32 inputs"))
         if same.mismatch:
             # Rounding inside the function can move a right gradient further than jittered inputs show.
             if in_half.mismatch or same.mismatch.diagnosis in (*PATTERNLESS, "non-finite"):
