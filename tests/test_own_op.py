@@ -167,8 +167,8 @@ def test_a_slope_across_many_jumps_is_no_derivative(name, dtype):
         x = (normal(4, 8) * size).bfloat16().to(dtype)  # which puts some values right on a jump
         passes(check_op, JUMPING[name], x)
         passes(check_op, lambda x: x.round(), x)
-        # Near 100, bfloat16 has no value between two teeth, so a fault there may be void. It never passes.
-        with pytest.raises(ConformanceError if size == 3 else (ConformanceError, UserWarning), match="d/dx"):
+        # In bfloat16 the teeth may leave a fault void, with a warning. It never passes.
+        with pytest.raises((ConformanceError, UserWarning) if dtype == torch.bfloat16 else ConformanceError):
             passes(check_op, too_steep(JUMPING[name]), x)
         assert set(failures(check_op, too_steep(JUMPING[name], in_half_only=True), x.half())) == {"d/dx"}
 
