@@ -168,7 +168,8 @@ def test_a_slope_across_many_jumps_is_no_derivative(name, dtype):
         passes(check_op, JUMPING[name], x)
         passes(check_op, lambda x: x.round(), x)
         # In bfloat16 the teeth may leave a fault void, with a warning. It never passes.
-        with pytest.raises((ConformanceError, UserWarning) if dtype == torch.bfloat16 else ConformanceError):
+        no_pass = (ConformanceError, UserWarning) if dtype == torch.bfloat16 else ConformanceError
+        with pytest.raises(no_pass, match="d/dx"):
             passes(check_op, too_steep(JUMPING[name]), x)
         assert set(failures(check_op, too_steep(JUMPING[name], in_half_only=True), x.half())) == {"d/dx"}
 

@@ -25,6 +25,7 @@ from dlconform._model.mismatch import Key, Mismatch
 _JUMP = 0.05
 _NUDGE = 2.0**-5
 _MILD = (0.9, 2.0**-6)
+"""Sizes of inputs at which few functions overflow. The second is for those that sum many terms first."""
 SECOND_RUN_BUDGETS = 16
 _FLICKER_POINTS = 64
 # Lower than the oracle's, so that values rounded to a half format still move by different amounts.

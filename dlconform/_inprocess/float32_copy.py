@@ -17,7 +17,7 @@ from dlconform._inprocess.program import Program
 from dlconform._model.dtypes import dtype_of, is_float
 
 _ALIKE = 0.05
-"""A gradient that differs from the copy's by a larger factor keeps the outcome that it had in half precision."""
+"""A gradient that misses the copy's scale by a larger share keeps the outcome that it had in half precision."""
 
 
 class Float32Copy:
@@ -68,7 +68,7 @@ class Float32Copy:
                 return in_half
             return GradientComparison(replace(same.mismatch, remark=". It is right on float32 inputs"))
         # Where the function is steep, the half format's tolerance admits a wrong factor.
-        factor = 0.0 if self._trusted.is_negligible(name) else abs(projection(actual, expected) - 1)
-        scale = max(same.scale_resolution + verdict.scale_resolution, factor)
+        miss = 0.0 if self._trusted.is_negligible(name) else abs(projection(actual, expected) - 1)
+        scale = max(same.scale_resolution + verdict.scale_resolution, miss)
         found = GradientComparison(None, same.resolution + verdict.resolution, scale, in_half.coverage)
-        return in_half if factor > _ALIKE else found
+        return in_half if miss > _ALIKE else found

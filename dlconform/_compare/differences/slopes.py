@@ -14,6 +14,7 @@ _RESOLVED = 0.1
 _ALIKE = 1e-5
 _MOST_RUNGS = 48
 _STEEPER = 2.5
+"""A short step that moves the outputs this many times faster than a long one has crossed a jump."""
 
 
 class Change(NamedTuple):
